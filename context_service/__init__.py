@@ -1,0 +1,1 @@
+"""The context service: fits any conversation into any window."""

@@ -1,0 +1,1 @@
+"""The distill service: turns conversations into facts that a person approves."""

@@ -1,0 +1,1 @@
+"""What both services and Python callers stand on."""

@@ -1,0 +1,54 @@
+"""Every way in which a call can fail. The server turns these into statuses, the client back."""
+
+from enum import StrEnum
+
+MAX_MESSAGE_BYTES = 1024
+
+
+class Reason(StrEnum):
+    """The reasons of `errors.proto`, each with the name of its gRPC status."""
+
+    status: str
+
+    def __new__(cls, name: str, status: str = "") -> "Reason":
+        reason = str.__new__(cls, name)
+        reason._value_ = name
+        reason.status = status
+        return reason
+
+    INVALID_REQUEST = "INVALID_REQUEST", "INVALID_ARGUMENT"
+    UNKNOWN_MODEL = "UNKNOWN_MODEL", "NOT_FOUND"
+    CONTEXT_FULL = "CONTEXT_FULL", "FAILED_PRECONDITION"
+    TOOLS_UNSUPPORTED = "TOOLS_UNSUPPORTED", "FAILED_PRECONDITION"
+    MODEL_REJECTED = "MODEL_REJECTED", "INVALID_ARGUMENT"
+    RATE_LIMITED = "RATE_LIMITED", "RESOURCE_EXHAUSTED"
+    MODEL_AUTH = "MODEL_AUTH", "FAILED_PRECONDITION"
+    MODEL_UNAVAILABLE = "MODEL_UNAVAILABLE", "UNAVAILABLE"
+    STORE_UNAVAILABLE = "STORE_UNAVAILABLE", "UNAVAILABLE"
+    OVERLOADED = "OVERLOADED", "UNAVAILABLE"
+    STREAM_INTERRUPTED = "STREAM_INTERRUPTED", "ABORTED"
+    UNUSABLE_ANSWER = "UNUSABLE_ANSWER", "ABORTED"
+    NOT_FOUND = "NOT_FOUND", "NOT_FOUND"
+    ALREADY_DECIDED = "ALREADY_DECIDED", "FAILED_PRECONDITION"
+    SUPERSEDED = "SUPERSEDED", "ABORTED"
+    UNAUTHENTICATED = "UNAUTHENTICATED", "UNAUTHENTICATED"
+    PERMISSION_DENIED = "PERMISSION_DENIED", "PERMISSION_DENIED"
+    INTERNAL = "INTERNAL", "INTERNAL"
+
+
+class PleatError(Exception):
+    """A failure whose message tells the caller what to do.
+
+    The message may quote a model server, so it goes to the caller and never to a log.
+    `retry_after` is in seconds.
+    """
+
+    def __init__(self, reason: Reason, message: str, *, retry_after: float | None = None) -> None:
+        self.reason = reason
+        self.message = message.encode(errors="replace")[:MAX_MESSAGE_BYTES].decode(errors="ignore")
+        self.retry_after = retry_after
+        super().__init__(self.message)
+
+
+def invalid(field: str, problem: str) -> PleatError:
+    return PleatError(Reason.INVALID_REQUEST, f"{field} {problem}")

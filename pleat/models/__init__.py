@@ -1,0 +1,1 @@
+"""Model access: one interface over every wire, with windows and refusals."""

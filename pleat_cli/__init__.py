@@ -1,0 +1,1 @@
+"""The `pleat` command: the one place that wires things together."""

@@ -1,0 +1,1 @@
+"""A reference gateway: the OpenAI API and two pages, over the gRPC client."""
