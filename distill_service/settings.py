@@ -1,0 +1,13 @@
+"""The `[distill]` section of the settings."""
+
+from pydantic import Field
+
+from pleat.settings import Section
+
+
+class DistillSettings(Section):
+    listen: str = "127.0.0.1:50052"
+    """The address that the service answers on."""
+
+    retention_days: float | None = Field(default=None, gt=0, le=36_500)
+    """Delete proposals that are still undecided after this many days. Unset keeps them."""
