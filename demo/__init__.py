@@ -1,0 +1,1 @@
+"""Pleat at work on a small local model: `make demo` and `make up`."""
