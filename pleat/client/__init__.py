@@ -1,0 +1,19 @@
+"""The Python client of both services. Messages and tools are OpenAI-format dicts."""
+
+from pleat.client.calls import Client
+from pleat.client.channels import Tls
+from pleat.client.values import Delta, FitReport, Fitted, PromptOptions, Reply, as_dict
+from pleat.errors import PleatError, Reason
+
+__all__ = [
+    "Client",
+    "Delta",
+    "FitReport",
+    "Fitted",
+    "PleatError",
+    "PromptOptions",
+    "Reason",
+    "Reply",
+    "Tls",
+    "as_dict",
+]
