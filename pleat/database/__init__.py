@@ -1,0 +1,6 @@
+"""One SQLAlchemy schema on SQLite or PostgreSQL, kept off the event loop."""
+
+from pleat.database.database import Database
+from pleat.database.dialects import insert
+
+__all__ = ["Database", "insert"]

@@ -1,0 +1,188 @@
+"""Runs functions of a connection in threads, in bounded time."""
+
+import asyncio
+import contextlib
+import functools
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import structlog
+from sqlalchemy import Connection, make_url
+from sqlalchemy.exc import DBAPIError
+
+from pleat.database.dialects import Postgres, Sqlite
+from pleat.database.migrations import Migrations
+from pleat.database_url import checked_url, without_password
+from pleat.errors import PleatError, Reason
+from pleat.startup import StartError
+
+T = TypeVar("T")
+BULK_SECONDS = 600.0
+
+log = structlog.get_logger()
+
+
+class Database:
+    """A function that is passed in may be run again, so it must change nothing but the database.
+
+    A call fails as `STORE_UNAVAILABLE` after `seconds`. A write that has begun goes on when its
+    caller is cancelled.
+    """
+
+    def __init__(self, url: str, seconds: float = 10.0) -> None:
+        parsed = make_url(checked_url(url))
+        self._dialect = Sqlite(parsed) if parsed.drivername == "sqlite" else Postgres(parsed)
+        self._name = without_password(url)
+        self._seconds = seconds
+        self._inline: Connection | None = None
+
+    def close(self) -> None:
+        self._dialect.readers.shutdown(cancel_futures=True)
+        self._dialect.writers.shutdown(cancel_futures=True)
+        if self._dialect.scrubber:
+            self._dialect.scrubber.close()
+        if self._inline:
+            self._inline.close()
+        if self._dialect.inline:
+            self._dialect.inline.dispose()
+        self._dialect.engine.dispose()
+
+    async def check(self, folder: Path, name: str) -> bool:
+        """Whether `migrate` has work to do. Changes nothing, and refuses what it would refuse."""
+        with self._starting():
+            return bool(await self.read(Migrations(folder, name).pending))
+
+    async def migrate(self, folder: Path, name: str) -> None:
+        """Run the folder's revisions in one transaction. Processes take turns."""
+
+        def run(connection: Connection) -> None:
+            self._dialect.begin_migration(connection)
+            Migrations(folder, name).run(connection)
+
+        if await self.check(folder, name):
+            with self._starting():
+                await self._run(self._dialect.writers, None, run, BULK_SECONDS)
+
+    async def peek(self, fn: Callable[[Connection], T]) -> T:
+        """One small indexed read, with no transaction and, on SQLite, no thread."""
+        if self._dialect.inline:
+            with contextlib.suppress(DBAPIError):  # The thread below waits, or reports it.
+                self._inline = self._inline or self._dialect.inline.connect()
+                return fn(self._inline)
+        return await self._run(self._dialect.readers, None, fn, self._seconds)
+
+    async def read(self, fn: Callable[[Connection], T]) -> T:
+        """Reads that all see the same moment."""
+        begin = self._dialect.begin_read(self._seconds)
+        return await self._run(self._dialect.readers, begin, fn, self._seconds)
+
+    async def write(self, fn: Callable[[Connection], T], *, bulk: bool = False) -> T:
+        """One durable transaction. `bulk` gives it minutes, as deleting a tenant may need."""
+        seconds = BULK_SECONDS if bulk else self._seconds
+        begin = self._dialect.begin_write(seconds)
+        return await self._run(self._dialect.writers, begin, fn, seconds)
+
+    async def scrub(self) -> None:
+        """Make deleted text leave SQLite's files."""
+        if self._dialect.scrubber:
+            scrub = functools.partial(self._dialect.scrubber.scrub, deleted_at=time.monotonic())
+            await self._run(self._dialect.writers, None, scrub, self._seconds)
+
+    async def _run(
+        self,
+        threads: ThreadPoolExecutor,
+        begin: str | None,
+        fn: Callable[[Connection], T],
+        seconds: float,
+    ) -> T:
+        job = _Job(self._dialect)
+        future = threads.submit(job.run, begin, fn)
+        # Apart from the wait below, since a thread can hang on after its caller has left.
+        stopper = asyncio.get_running_loop().call_later(seconds, job.stop)
+        try:
+            async with asyncio.timeout_at(stopper.when()):
+                return await asyncio.wrap_future(future)
+        except TimeoutError:
+            raise _unavailable(f"no answer in {seconds:g} s") from None
+        finally:
+            if future.done():
+                stopper.cancel()
+
+    @contextlib.contextmanager
+    def _starting(self) -> Iterator[None]:
+        try:
+            yield
+        except (_Unavailable, DBAPIError) as error:
+            cause = error.cause if isinstance(error, _Unavailable) else error.args[0]
+            raise StartError(f"database_url: cannot use {self._name}: {cause}") from None
+
+
+class _Job:
+    """One function's run in a thread, which the event loop can stop."""
+
+    def __init__(self, dialect: Sqlite | Postgres) -> None:
+        self._dialect = dialect
+        self._lock = threading.Lock()
+        self._driver: Any = None
+        self._stopped = False
+
+    def run(self, begin: str | None, fn: Callable[[Connection], T]) -> T:
+        while True:
+            committing = False
+            try:
+                with self._dialect.engine.connect() as connection, self._stoppable(connection):
+                    if begin:
+                        connection.exec_driver_sql(begin)
+                    result = fn(connection)
+                    if self._stopped:
+                        raise TimeoutError
+                    committing = True  # If that fails it may still have happened: no second run.
+                    connection.commit()
+                    return result
+            except DBAPIError as error:
+                if committing or self._stopped or not self._dialect.is_passing(error):
+                    raise self._translated(error) from None
+            time.sleep(0.01)
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            if self._driver:
+                self._dialect.interrupt(self._driver)
+
+    @contextlib.contextmanager
+    def _stoppable(self, connection: Connection) -> Iterator[None]:
+        with self._lock:
+            if self._stopped:
+                raise TimeoutError
+            self._driver = connection.connection.driver_connection
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._driver = None
+
+    def _translated(self, error: DBAPIError) -> Exception:
+        # What a driver says about a statement may quote its values.
+        cause = str(error.orig).partition("\n")[0]
+        if error.statement and not getattr(error.orig, "sqlite_errorcode", None):
+            cause = type(error.orig).__name__
+        if self._dialect.is_outage(error):
+            return _unavailable(cause)
+        error.args = (cause,)
+        return error
+
+
+class _Unavailable(PleatError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(Reason.STORE_UNAVAILABLE, "The database is unavailable. Try again.")
+        self.cause = cause
+
+
+def _unavailable(cause: str) -> _Unavailable:
+    log.warning("database_unavailable", cause=cause)
+    return _Unavailable(cause)

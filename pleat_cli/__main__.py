@@ -1,0 +1,3 @@
+from pleat_cli.main import main
+
+raise SystemExit(main())

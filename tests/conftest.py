@@ -1,0 +1,62 @@
+"""Databases and running services. tests/support/services.py shows how to use the latter."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
+from pleat.database import Database
+from tests.support.postgres import Postgres
+from tests.support.services import as_process, in_process
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path}/pleat.db"
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """For tests that are marked `postgres`."""
+    return postgres.new_database()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def database_url(request):
+    """An empty database. A test that takes it runs on SQLite and, when selected, PostgreSQL."""
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+async def database(database_url):
+    database = Database(database_url)
+    yield database
+    await asyncio.to_thread(database.close)
+
+
+@pytest.fixture
+async def cleanup():
+    async with AsyncExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def serve(cleanup, sqlite_url):
+    """Runs services in this process until the test ends: on `sqlite_url`, unless told."""
+    return lambda *names, **settings: cleanup.enter_async_context(
+        in_process(*names, **{"database_url": sqlite_url, **settings})
+    )
+
+
+@pytest.fixture
+def spawn(cleanup, sqlite_url):
+    """The same, as a real `pleat serve` process."""
+    return lambda *names, **settings: cleanup.enter_async_context(
+        as_process(*names, **{"database_url": sqlite_url, **settings})
+    )

@@ -1,0 +1,138 @@
+import asyncio
+
+import grpc
+import pytest
+from google.rpc.error_details_pb2 import RetryInfo
+from structlog.testing import capture_logs
+
+from pleat.context.v1 import context_pb2 as pb
+from pleat.errors import PleatError, Reason
+from tests.support.event_loop import eventually
+from tests.support.services import error_reason, error_status, failure_of, reason_of, sample
+
+
+def fit(**conversation):
+    return pb.FitRequest(prompt={"conversation": conversation})
+
+
+async def test_every_reason_arrives_with_its_status(runtime):
+    pleat = await runtime()
+    for reason in Reason:
+        pleat.servicer.error = PleatError(reason, "请重试 " * 400)
+        error = await failure_of(pleat.context.Fit(fit()))
+        assert (error.code().name, error_reason(error)) == (reason.status, reason)
+        assert error.details() == error_status(error).message == pleat.servicer.error.message
+
+
+@pytest.mark.parametrize(("given", "sent"), [(1.5, 1500), (-1, 0), (float("inf"), 10**11)])
+async def test_a_time_to_retry_arrives_even_in_mid_stream(runtime, given, sent):
+    pleat = await runtime()
+    pleat.servicer.error = PleatError(Reason.RATE_LIMITED, "Wait.", retry_after=given)
+    pleat.servicer.release.set()
+    error = await failure_of(pleat.context.Chat(pb.ChatRequest()))
+    retry = RetryInfo.FromString(error_status(error).details[1].value)
+    assert retry.retry_delay.ToMilliseconds() == sent
+
+
+@pytest.mark.parametrize("kind", [ValueError, BaseException])
+async def test_an_unexpected_exception_is_internal_and_says_nothing(runtime, kind):
+    pleat = await runtime()
+    pleat.servicer.error = kind("private words")
+    error = await failure_of(pleat.context.Fit(fit()))
+    assert error_reason(error) == "INTERNAL"
+    assert "private" not in error.details()
+
+
+async def test_a_call_logs_one_line_of_ids(runtime):
+    pleat = await runtime()
+    with capture_logs() as lines:
+        await pleat.context.Fit(
+            fit(scope={"tenant": "acme", "user": "u1"}, id="c1", messages=[{"content": "private"}])
+        )
+    assert lines[0].pop("ms") > 0
+    assert lines == [
+        {
+            "event": "call",
+            "log_level": "info",
+            "method": "pleat.context.v1.ContextService/Fit",
+            "status": "OK",
+            "tenant": "acme",
+            "user": "u1",
+            "conversation_id": "c1",
+        }
+    ]
+
+
+async def test_series_start_at_zero_and_count_calls(runtime):
+    pleat = await runtime()
+    chat = {
+        "grpc_type": "server_stream",
+        "grpc_service": "pleat.context.v1.ContextService",
+        "grpc_method": "Chat",
+    }
+    assert await pleat.metric("grpc_server_handled_total", grpc_code="InvalidArgument", **chat) == 0
+    pleat.servicer.release.set()
+    assert len([each async for each in pleat.context.Chat(pb.ChatRequest())]) == 2
+    metrics = await pleat.metrics()
+    assert sample(metrics, "grpc_server_handled_total", grpc_code="OK", **chat) == 1
+    assert sample(metrics, "grpc_server_handling_seconds_count", **chat) == 1
+    assert sample(metrics, "grpc_server_msg_sent_total", **chat) == 2
+    assert sample(metrics, "pleat_errors_total") == sample(metrics, "pleat_open_calls") == 0
+
+
+@pytest.mark.parametrize(("timeout", "code"), [(None, "Canceled"), (1, "DeadlineExceeded")])
+async def test_a_stream_is_closed_when_its_caller_leaves(runtime, timeout, code):
+    pleat = await runtime()
+    call = pleat.context.Chat(pb.ChatRequest(), timeout=timeout)
+    await call.read()
+    if not timeout:
+        call.cancel()
+    await eventually(lambda: pleat.metric("grpc_server_handled_total", grpc_code=code))
+    assert pleat.servicer.streams == 0
+
+
+@pytest.mark.parametrize(
+    ("conversation", "field"),
+    [
+        ({"scope": {"tenant": "é" * 257}}, "prompt.conversation.scope.tenant"),
+        ({"scope": {"user": "a\0b"}}, "prompt.conversation.scope.user"),
+        ({"id": "x" * 513}, "prompt.conversation.id"),
+        ({"messages": [{}] * 4}, "prompt.conversation.messages"),
+    ],
+)
+async def test_a_field_past_its_limit_is_named(runtime, conversation, field):
+    pleat = await runtime(limits={"max_messages": 3})
+    await pleat.context.Fit(fit(id="x" * 512, messages=[{}] * 3))
+    error = await failure_of(pleat.context.Fit(fit(**conversation)))
+    assert error_reason(error) == "INVALID_REQUEST"
+    assert error.details().startswith(f"{field} ")
+
+
+async def test_bytes_that_are_no_request_are_invalid(runtime):
+    channel = (await runtime()).channels["context"]
+    call = channel.unary_unary("/pleat.context.v1.ContextService/Fit")
+    assert await reason_of(call(b"\xff\xff")) == "INVALID_REQUEST"
+
+
+async def test_a_large_request_passes_and_one_past_the_limit_is_refused(runtime):
+    pleat = await runtime(limits={"max_request_bytes": 6 << 20})
+    assert (await pleat.context.Fit(fit(messages=[{"content": "x" * (5 << 20)}]))).messages
+    error = await failure_of(pleat.context.Fit(fit(messages=[{"content": "x" * (7 << 20)}])))
+    assert error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+    assert str(6 << 20) in error.details()
+
+
+async def test_calls_past_the_limit_are_refused_until_one_ends(runtime):
+    pleat = await runtime(limits={"max_calls": 1})
+    call = pleat.context.Chat(pb.ChatRequest())
+    await call.read()
+    assert await reason_of(pleat.context.Fit(fit())) == "OVERLOADED"
+    pleat.servicer.release.set()
+    await call.read()
+    await call.code()
+    await pleat.context.Fit(fit())
+
+
+async def test_no_call_of_a_burst_is_cancelled(runtime):
+    pleat = await runtime()
+    assert len(await asyncio.gather(*(pleat.context.Fit(fit()) for _ in range(3500)))) == 3500

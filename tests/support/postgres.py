@@ -1,0 +1,94 @@
+"""A real, temporary PostgreSQL server on a free port."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import psycopg
+
+
+def _programs() -> Path:
+    on_path = shutil.which("initdb")
+    found = [Path(on_path)] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    if not found:
+        raise RuntimeError("PostgreSQL's initdb was not found. On Debian: apt install postgresql")
+    return found[-1].resolve().parent
+
+
+class Postgres:
+    """`with Postgres() as server: url = server.new_database()`"""
+
+    def __init__(self) -> None:
+        self.password = secrets.token_hex(12)
+        self._programs = _programs()
+        self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+        self._folder = Path(tempfile.mkdtemp(prefix="pleat-postgres-"))
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port = free.getsockname()[1]
+
+    def __enter__(self) -> "Postgres":
+        (self._folder / "password").write_text(self.password)
+        if self._user:
+            shutil.chown(self._folder, self._user)
+            shutil.chown(self._folder / "password", self._user)
+        self._run("initdb", "--no-sync", "-Upleat", "-Apassword", "--pwfile=password", "-EUTF8")
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.crash()
+        shutil.rmtree(self._folder)
+
+    def new_database(self) -> str:
+        name = f"test_{secrets.token_hex(6)}"
+        server = f"postgresql://pleat:{self.password}@127.0.0.1:{self._port}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+    def start(self) -> None:
+        # The tests end processes, never the machine, so nothing needs to reach the disk.
+        options = f"-p {self._port} -h 127.0.0.1 -k '' -c fsync=off"
+        self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
+
+    def crash(self) -> None:
+        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    @contextmanager
+    def down(self) -> Iterator[None]:
+        self.crash()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Connections stay open, and nothing answers."""
+        main = psutil.Process(int((self._folder / "data/postmaster.pid").read_text().split()[0]))
+        main.send_signal(signal.SIGSTOP)
+        processes = [main, *main.children()]
+        try:
+            for process in processes:
+                process.send_signal(signal.SIGSTOP)
+            yield
+        finally:
+            for process in reversed(processes):
+                process.send_signal(signal.SIGCONT)
+
+    def _run(self, program: str, *arguments: str) -> None:
+        subprocess.run(
+            [self._programs / program, "-D", "data", *arguments],
+            cwd=self._folder,
+            user=self._user,
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
