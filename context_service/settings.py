@@ -2,11 +2,12 @@
 
 from pydantic import Field
 
+from pleat.addresses import Address
 from pleat.settings import Section
 
 
 class ContextSettings(Section):
-    listen: str = "127.0.0.1:50051"
+    listen: Address = "127.0.0.1:50051"
     """Where the context service listens."""
     compact: bool = True
     """False: never fold. Tool results are still shortened, and old turns are left out."""
@@ -17,6 +18,6 @@ class ContextSettings(Section):
     max_background_folds: int = Field(32, ge=1)
     """How many folds one process prepares at once. Chats past that try on their next turn."""
     fold_wait_seconds: float = Field(120, gt=0)
-    """How long a reply waits for a fold. After that it leaves old turns out, and the fold goes on."""
+    """How long a reply waits for a fold. Then it leaves old turns out, and the fold goes on."""
     extra_params: tuple[str, ...] = ()
     """Keys that `params_json` may hold besides OpenAI's sampling and output parameters."""

@@ -34,6 +34,9 @@ class Reason(StrEnum):
     UNAUTHENTICATED = "UNAUTHENTICATED", "UNAUTHENTICATED"
     PERMISSION_DENIED = "PERMISSION_DENIED", "PERMISSION_DENIED"
     INTERNAL = "INTERNAL", "INTERNAL"
+    # Raised by the Python client when no service answered, so not in the proto.
+    UNREACHABLE = "UNREACHABLE", "UNAVAILABLE"
+    TIMED_OUT = "TIMED_OUT", "DEADLINE_EXCEEDED"
 
 
 class PleatError(Exception):

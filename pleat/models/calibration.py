@@ -26,6 +26,10 @@ class Scale:
     def total(self, tally: Tally) -> int:
         return sum(map(self.weigh, tally.sizes()))
 
+    def times(self, factor: float) -> "Scale":
+        ratios = {PLAIN: 1.0} | self._ratios
+        return Scale({script: ratio * factor for script, ratio in ratios.items()})
+
     def most_tokens_in(self, window: int) -> int:
         """The most of our tokens that the window could hold, in any script."""
         return math.ceil(window / min([1.0, *self._ratios.values()]))

@@ -1,0 +1,63 @@
+"""Finds the words in a text that must be repeated exactly: ids, codes, paths, URLs and dates."""
+
+import re
+
+MAX_LENGTH = 240
+
+_SEPARATORS = str.maketrans(dict.fromkeys("\"'`<>{}[]|", " "))
+_JSON_KEY = re.compile(r'"[a-z_]{1,40}":')
+_SPACED_PATH = re.compile(r'"((?:~?/|[A-Z]:\\)[^"\s]{1,120} [^"\n]{0,120}\.\w{1,5})"')
+# Chinese and Japanese put no space before an id, so their characters are not part of one.
+_LETTER = r"A-Za-z0-9_\u00c0-\u052f"
+_CANDIDATE = re.compile(
+    r"(?<![a-z])[a-z]{2,12}://[^\s\\\u3000-\u303f\uff00-\uffef]++"
+    r"|(?<![A-Za-z])[A-Za-z]:\\[^\s:,;()]++"
+    rf"|[{_LETTER}/.~@#](?:[{_LETTER}/.~@+%-]|(?<=T\d\d):|(?<=T\d\d:\d\d):)++"
+)
+_EXACT = re.compile(
+    r"""
+      .*(://|:\\).+                              # a URL or a Windows path
+    | .+@.+\..+                                  # an email address
+    | [~.]*/.*\w.* | .*\w/.*(/|\.\w).*           # a path
+    | [\w.-]+\.(py|[jt]sx?|go|rs|java|rb|[ch]|cpp|cs|php|sh|sql|md|txt|json|ya?ml|toml|ini|cfg
+               |xml|html|css|csv|log|pdf|png|jpe?g|docx|xlsx|zip|com|org|net|io)
+    | \d{4}-\d\d-\d\d | \+?\d[\d/-]{4,} | \#\d+ | v?\d+(\.\d+){2,}   # a date, number or version
+    | (?!\d+(st|nd|rd|th|[ap]m|-[a-z]+)$|[\d-]+T\d)(?=.*\d)(?=.*[A-Za-z]).{4,}  # letters and digits
+    | [A-Z]{6}                                   # a booking code
+    """,
+    re.VERBOSE,
+)
+_NAME = re.compile(r"[A-Z][A-Z_-]{2,}|\w+[_/][\w/-]+|\d{4}|[\d-]+T[\d:.+Z-]+|[a-z]+(-[a-z]+){2,}")
+
+
+def readable(text: str) -> str:
+    """JSON with its escapes undone, so that `\\n` does not join two words."""
+    if "\\" not in text or not text.startswith(("{", "[")):
+        return text
+    pieces = text.split("\\\\")
+    for escape, meaning in (("\\n", "\n"), ("\\t", " "), ("\\r", " "), ('\\"', '"'), ("\\/", "/")):
+        pieces = [piece.replace(escape, meaning) for piece in pieces]
+    return "\\".join(pieces)
+
+
+def identifiers(text: str) -> dict[str, bool]:
+    """Each identifier in order, with whether its shape leaves no doubt that it is one."""
+    # Most words are plain or repeated, and dropping those first is far cheaper than a pattern.
+    words = dict.fromkeys(_JSON_KEY.sub(" ", text).translate(_SEPARATORS).split())
+    unusual = " ".join([word for word in words if not word.isalpha() or not word.islower()])
+    found = dict.fromkeys(_SPACED_PATH.findall(text), True)
+    for candidate in dict.fromkeys(_CANDIDATE.findall(unusual)):
+        word = _without_punctuation(candidate)
+        if not 3 <= len(word) <= MAX_LENGTH or (word.isalpha() and not word.isupper()):
+            continue
+        if _EXACT.fullmatch(word):
+            found[word] = True
+        elif _NAME.fullmatch(word):
+            found[word] = False
+    return found
+
+
+def _without_punctuation(word: str) -> str:
+    # A URL may end in a bracket that it opened.
+    word = word.rstrip(".,;:!?*-")
+    return word.rstrip(").,") if word.count(")") > word.count("(") else word
