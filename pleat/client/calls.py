@@ -17,6 +17,7 @@ from pleat.client.values import (
     PromptOptions,
     Reply,
     bare_prompt,
+    fill,
     usage_from_openai,
 )
 from pleat.context.v1 import context_pb2
@@ -25,7 +26,6 @@ from pleat.distill.v1 import distill_pb2
 from pleat.distill.v1.distill_pb2_grpc import DistillServiceStub
 from pleat.errors import PleatError, Reason
 from pleat.json_text import dump
-from pleat.openai_format import add_messages
 
 Decision = Literal["approve", "reject", "dismiss", "reopen"]
 Status = Literal["pending", "approved", "rejected", "dismissed", "stale"]
@@ -96,7 +96,7 @@ class Client:
         request = context_pb2.ChatRequest(
             prompt=bare_prompt(self._scope, prompt), params_json=dump(params) if params else ""
         )
-        add_messages(request.prompt.conversation, messages)
+        await fill(request.prompt.conversation, messages)
         call = self._context.Chat(request, metadata=self._metadata, timeout=self._timeout)
         try:
             async for event in call:
@@ -133,7 +133,7 @@ class Client:
     ) -> Fitted:
         """`rejection` is the last attempt, with the HTTP status and the body that refused it."""
         request = context_pb2.FitRequest(prompt=bare_prompt(self._scope, prompt))
-        add_messages(request.prompt.conversation, messages)
+        await fill(request.prompt.conversation, messages)
         if rejection:
             attempt, request.rejection.status, request.rejection.body = rejection
             request.rejection.fit_token = attempt.token
@@ -153,8 +153,8 @@ class Client:
     async def get_summary(
         self, messages: Messages = (), *, conversation_id: str = ""
     ) -> context_pb2.Summary | None:
-        request = context_pb2.GetSummaryRequest()
-        self._fill(request.conversation, conversation_id, messages)
+        request = context_pb2.GetSummaryRequest(conversation=self._conversation(conversation_id))
+        await fill(request.conversation, messages)
         response = await self._call(self._context.GetSummary, request)
         return response.summary if response.HasField("summary") else None
 
@@ -164,12 +164,12 @@ class Client:
         request = context_pb2.CompactRequest(
             prompt=bare_prompt(self._scope, prompt), instructions=instructions
         )
-        add_messages(request.prompt.conversation, messages)
+        await fill(request.prompt.conversation, messages)
         return await self._call(self._context.Compact, request)
 
     async def clear(self, messages: Messages, *, conversation_id: str) -> context_pb2.Summary:
-        request = context_pb2.ClearRequest()
-        self._fill(request.conversation, conversation_id, messages)
+        request = context_pb2.ClearRequest(conversation=self._conversation(conversation_id))
+        await fill(request.conversation, messages)
         return (await self._call(self._context.Clear, request)).summary
 
     async def forget_context(self, **target: Any) -> context_pb2.ForgetResponse:
@@ -202,9 +202,12 @@ class Client:
         at: datetime | None = None,
     ) -> distill_pb2.ProposeResponse:
         request = distill_pb2.ProposeRequest(
-            model=model, instructions=instructions, max_proposals=max_proposals
+            conversation=self._conversation(conversation_id),
+            model=model,
+            instructions=instructions,
+            max_proposals=max_proposals,
         )
-        self._fill(request.conversation, conversation_id, messages)
+        await fill(request.conversation, messages)
         if at:
             request.at.FromDatetime(at.astimezone())  # Protobuf takes a naive time for UTC.
         return await self._call(self._distill.Propose, request)
@@ -270,10 +273,8 @@ class Client:
         request = distill_pb2.ForgetRequest(scope=self._scope, **_only_one(target))
         return await self._call(self._distill.Forget, request)
 
-    def _fill(self, conversation: Conversation, conversation_id: str, messages: Messages) -> None:
-        conversation.scope.CopyFrom(self._scope)
-        conversation.id = conversation_id
-        add_messages(conversation, messages)
+    def _conversation(self, conversation_id: str) -> Conversation:
+        return Conversation(scope=self._scope, id=conversation_id)
 
     async def _call(
         self, method: "grpc.aio.UnaryUnaryMultiCallable[_Request, _Response]", request: _Request

@@ -1,6 +1,7 @@
 """What the client takes and returns. Whatever is not OpenAI's stays a proto."""
 
-from collections.abc import Iterable, Mapping
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Required, TypedDict
 
@@ -10,11 +11,12 @@ from google.protobuf.message import Message
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.json_text import JsonObject
-from pleat.openai_format import message_to_openai, tool_from_openai
+from pleat.openai_format import add_messages, message_to_openai, tool_from_openai
 
 Delta = context.Delta
 FitReport = context.FitReport
-Messages = Iterable[Mapping[str, Any]]
+Messages = Sequence[Mapping[str, Any]]
+_MOST_ON_THE_LOOP = 2500  # Messages that take about 10 ms to convert.
 
 
 class PromptOptions(TypedDict, total=False):
@@ -77,6 +79,13 @@ def bare_prompt(scope: chat.Scope, options: PromptOptions) -> context.Prompt:
         tools=[tool_from_openai(tool, f"tools[{index}]") for index, tool in tools],
         **fields,
     )
+
+
+async def fill(conversation: chat.Conversation, messages: Messages) -> None:
+    if len(messages) > _MOST_ON_THE_LOOP:
+        await asyncio.to_thread(add_messages, conversation, messages)
+    else:
+        add_messages(conversation, messages)
 
 
 def usage_from_openai(usage: Mapping[str, Any]) -> chat.Usage:

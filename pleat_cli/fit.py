@@ -1,0 +1,117 @@
+"""`pleat fit`: shows what would be kept, shortened, folded or dropped."""
+
+import argparse
+from collections import Counter
+from itertools import groupby
+
+from rich.table import Table
+
+from pleat.client import Client, FitReport, as_dict
+from pleat.errors import invalid
+from pleat.json_text import JsonObject
+from pleat.openai_format import message_from_openai, text_of
+from pleat_cli.chat_file import Chat
+from pleat_cli.dry_run import add_file_arguments, count, dry_run
+from pleat_cli.settings import Settings
+from pleat_cli.terminal import console, plain
+
+_STYLES = {
+    "kept": "green",
+    "shortened": "yellow",
+    "folded": "cyan",
+    "to fold": "cyan",
+    "dropped": "red",
+}
+_ENDS = 3  # The messages that are shown at each end of a long run with one fate.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_file_arguments(parser)
+    parser.add_argument("--model", help="the model to fit to (default: the file's)")
+    parser.add_argument("--window", type=count, metavar="TOKENS", help="use at most this window")
+    parser.add_argument("--no-compact", action="store_true", help="never fold, so call no model")
+    parser.add_argument("--all", action="store_true", help="list every message")
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    return dry_run("context", _fit, _show, arguments, settings)
+
+
+async def _fit(client: Client, chat: Chat, arguments: argparse.Namespace) -> JsonObject:
+    if not (model := arguments.model or chat.model):
+        raise invalid("--model", "is needed, since the file names none")
+    fitted = await client.fit(
+        chat.messages,
+        model=model,
+        tools=chat.tools,
+        max_output_tokens=chat.max_completion_tokens or chat.max_tokens,
+        window=arguments.window,
+        compact=False if arguments.no_compact else None,
+    )
+    return {
+        "model": model,
+        "fates": _fates([message["role"] for message in chat.messages], fitted.report),
+        "report": as_dict(fitted.report),
+        "messages": fitted.messages,
+    }
+
+
+def _fates(roles: list[str], report: FitReport) -> list[str]:
+    fates = dict.fromkeys(report.shortened, "shortened")
+    fates |= dict.fromkeys(report.dropped, "to fold" if report.fold_error else "dropped")
+    if report.HasField("summary"):
+        # Instructions and the user's current request are sent even from before the line.
+        request = max((i for i, role in enumerate(roles) if role == "user"), default=None)
+        for index, role in enumerate(roles[: report.summary.upto + 1]):
+            if role not in ("system", "developer") and index != request:
+                fates[index] = "folded"
+    return [fates.get(index, "kept") for index in range(len(roles))]
+
+
+def _show(result: JsonObject, chat: Chat, arguments: argparse.Namespace) -> None:
+    report, fates = result["report"], result["fates"]
+    source = report["window_source"].removeprefix("WINDOW_SOURCE_").lower()
+    totals = ", ".join(f"{n:,} {fate}" for fate, n in Counter[str](fates).items())
+    console.print(_table(chat, fates, arguments.all))
+    console.print()
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="bold", no_wrap=True)
+    facts.add_column(overflow="fold")
+    facts.add_row("Model", plain(f"{result['model']}, window of {report['window']:,} ({source})"))
+    facts.add_row("Tokens", f"{report['tokens_before']:,} before, {report['tokens_after']:,} sent")
+    facts.add_row("Messages", totals)
+    if report["repairs"]:
+        repairs = Counter(r["kind"].removeprefix("REPAIR_KIND_").lower() for r in report["repairs"])
+        facts.add_row("Repairs", ", ".join(f"{n} {kind}" for kind, n in repairs.items()))
+    if report["details"]:
+        facts.add_row("Details", plain(" ".join(report["details"])))
+    if report["fold_error"]:
+        facts.add_row("No summary", plain(report["fold_error"]))
+        facts.add_row("", "Until one can be written, the messages to fold are left out.")
+    for number, line in enumerate(report.get("summary", {}).get("text", "").splitlines()):
+        facts.add_row("" if number else "Summary", plain(line))
+    console.print(facts)
+
+
+def _table(chat: Chat, fates: list[str], every: bool) -> Table:
+    table = Table(box=None, pad_edge=False, expand=True)
+    table.add_column("#", justify="right", style="dim")
+    table.add_column("Fate")
+    table.add_column("Role")
+    table.add_column("Text", no_wrap=True, ratio=1)
+    for fate, group in groupby(range(len(fates)), fates.__getitem__):
+        run, label = list(group), plain(fate, _STYLES[fate])
+        hidden = range(0) if every else range(run[0] + _ENDS, run[-1] + 1 - _ENDS)
+        for index in run:
+            message = chat.messages[index]
+            if index not in hidden or len(hidden) == 1:
+                table.add_row(str(index), label, message["role"], plain(_gist(message)))
+            elif index == hidden[0]:
+                table.add_row("", label, "", plain(f"({len(hidden):,} more)", "dim"))
+    return table
+
+
+def _gist(message: JsonObject) -> str:
+    proto = message_from_openai(message)
+    calls = (f"{call.name}({call.arguments[:200]})" for call in proto.tool_calls)
+    return " ".join((text_of(proto)[:400], *calls))

@@ -1,0 +1,66 @@
+"""Keeps other web sites out. Loopback alone does not: the user's own browser is on it."""
+
+import ipaddress
+from collections.abc import Iterable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from pleat.errors import PleatError, Reason
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def refuse_other_sites(allowed_hosts: Iterable[str]) -> Middleware:
+    names = {"localhost", *(name.lower() for name in allowed_hosts)}
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        # A site that points its own name at this machine is same-origin to the browser.
+        host = _host_name(request.host)
+        if host not in names and not _is_ip_address(host):
+            problem = f"the host {host!r} is not listed in gateway.allowed_hosts"
+            raise PleatError(Reason.PERMISSION_DENIED, problem)
+        if _from_other_site(request) and not _opens_a_page(request):
+            raise PleatError(Reason.PERMISSION_DENIED, "other web sites may not use this gateway")
+        return await handler(request)
+
+    return guard
+
+
+async def add_safety_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+
+
+def _host_name(host: str) -> str:
+    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].lower()
+
+
+def _is_ip_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _from_other_site(request: web.Request) -> bool:
+    """Browsers send Sec-Fetch-Site to HTTPS and loopback only, and Origin with every POST."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("Origin")
+    return origin is not None and origin.partition("://")[2] != request.host
+
+
+def _opens_a_page(request: web.Request) -> bool:
+    return request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "document"
