@@ -10,7 +10,7 @@ _SPACED_PATH = re.compile(r'"((?:~?/|[A-Z]:\\)[^"\s]{1,120} [^"\n]{0,120}\.\w{1,
 # Chinese and Japanese put no space before an id, so their characters are not part of one.
 _LETTER = r"A-Za-z0-9_\u00c0-\u052f"
 _CANDIDATE = re.compile(
-    r"(?<![a-z])[a-z]{2,12}://[^\s\\\u3000-\u303f\uff00-\uffef]++"
+    r"(?<![a-z])[a-z][a-z0-9+]{1,20}://[^\s\\\u3000-\u303f\uff00-\uffef]++"
     r"|(?<![A-Za-z])[A-Za-z]:\\[^\s:,;()]++"
     rf"|[{_LETTER}/.~@#](?:[{_LETTER}/.~@+%-]|(?<=T\d\d):|(?<=T\d\d:\d\d):)++"
 )
@@ -60,4 +60,6 @@ def identifiers(text: str) -> dict[str, bool]:
 def _without_punctuation(word: str) -> str:
     # A URL may end in a bracket that it opened.
     word = word.rstrip(".,;:!?*-")
-    return word.rstrip(").,") if word.count(")") > word.count("(") else word
+    brackets = len(word) - len(word.rstrip(")"))
+    unopened = min(brackets, word.count(")") - word.count("("))
+    return word[:-unopened].rstrip(".,") if unopened > 0 else word

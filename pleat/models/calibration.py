@@ -54,7 +54,8 @@ class Calibration:
         """Whether the server read far less than any tokenizer could make of the prompt."""
         scale = self.scale(tenant)
         plain = max(0, sent.scripts.get(PLAIN, 0) - sent.tools)
-        least = 0.6 * scale.weigh(Size(plain))
+        # A high ratio may have come from unusual text, and must not condemn ordinary prompts.
+        least = 0.6 * min(scale.weigh(Size(plain)), 1.4 * plain)
         least += 0.2 * sum(n for script, n in sent.scripts.items() if script != PLAIN)
         return 0 < read < least - _MIN_SAMPLE / 2
 
@@ -75,7 +76,9 @@ class Calibration:
             return
         scale = self.scale(tenant)
         rest = sum(scale.weigh(Size(n, s)) for s, n in sent.scripts.items() if s != script)
-        seen = min(max((read - rest) / count, _RATIOS[0]), _RATIOS[1])
+        # In a short prompt, a high ratio is more likely a template's preamble than the tokenizer.
+        most = min(1.7 + count / 500, _RATIOS[1])
+        seen = min(max((read - rest) / count, _RATIOS[0]), most)
         ratios = self._ratios.setdefault(tenant, {})
         old = ratios.get(script, _Ratio(seen, 0))
         if not refused:
