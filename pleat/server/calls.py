@@ -44,7 +44,7 @@ class Calls:
 
         gRPC would otherwise take in the whole request before the caller could be refused.
         """
-        handlers = {
+        handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
             method.name: (
                 grpc.stream_stream_rpc_method_handler
                 if method.server_streaming

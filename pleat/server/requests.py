@@ -21,6 +21,7 @@ class RequestReader:
         self._name = descriptor.name
         self._type = GetMessageClass(descriptor)
         self._path = path
+        self._max_bytes = limits.max_request_bytes
         self._max_messages = limits.max_messages if "messages" in fields else None
         self._ids = [
             (name, "conversation_id" if (self._name, name) == ("Conversation", "id") else name)
@@ -35,6 +36,9 @@ class RequestReader:
 
     def read(self, data: bytes) -> tuple[Any, dict[str, str]]:
         """The request and its ids. `tenant` is among them whenever the request has a scope."""
+        if len(data) > self._max_bytes:
+            limit = f"over the limit of {self._max_bytes} (limits.max_request_bytes)"
+            raise invalid("The request", f"has {len(data)} bytes, {limit}")
         try:
             request = self._type.FromString(data)
         except DecodeError:

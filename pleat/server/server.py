@@ -87,7 +87,8 @@ class Server:
             handlers=[self._calls.handler(service)],
             options=[
                 ("grpc.so_reuseport", 0),  # Or a second server would silently share the port.
-                ("grpc.max_receive_message_length", self._settings.limits.max_request_bytes),
+                # gRPC's own refusal gives no reason, so it is only a backstop behind ours.
+                ("grpc.max_receive_message_length", 2 * self._settings.limits.max_request_bytes),
                 # A burst waits its turn, and `limits.max_calls` gives the refusal a reason.
                 ("grpc.server.max_pending_requests", 100_000),
                 ("grpc.server.max_pending_requests_hard_limit", 100_000),

@@ -102,12 +102,13 @@ async def as_process(
     for name, value in _on_free_ports(settings).items():
         variables[f"PLEAT_{name.upper()}"] = value if isinstance(value, str) else json.dumps(value)
     async with AsyncExitStack() as stack:
-        log = stack.enter_context(tempfile.NamedTemporaryFile(prefix="pleat-", suffix=".log"))
+        path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pleat-")), "log")
+        log = stack.enter_context(path.open("wb"))
         command = [sys.executable, "-m", "pleat_cli", "serve", *names]
         process = await asyncio.create_subprocess_exec(
             *command, env={**variables, **(env or {})}, stdout=log, stderr=log
         )
-        spawned = Spawned(process, Path(log.name))
+        spawned = Spawned(process, path)
         stack.push_async_callback(spawned.kill)
         await eventually(lambda: spawned.logs("ready") or process.returncode is not None, 90)
         if process.returncode is not None:

@@ -80,12 +80,12 @@ async def test_series_start_at_zero_and_count_calls(runtime):
     assert sample(metrics, "pleat_errors_total") == sample(metrics, "pleat_open_calls") == 0
 
 
-@pytest.mark.parametrize(("timeout", "code"), [(None, "Canceled"), (1, "DeadlineExceeded")])
-async def test_a_stream_is_closed_when_its_caller_leaves(runtime, timeout, code):
+@pytest.mark.parametrize(("deadline", "code"), [(None, "Canceled"), (1, "DeadlineExceeded")])
+async def test_a_stream_is_closed_when_its_caller_leaves(runtime, deadline, code):
     pleat = await runtime()
-    call = pleat.context.Chat(pb.ChatRequest(), timeout=timeout)
+    call = pleat.context.Chat(pb.ChatRequest(), timeout=deadline)
     await call.read()
-    if not timeout:
+    if not deadline:
         call.cancel()
     await eventually(lambda: pleat.metric("grpc_server_handled_total", grpc_code=code))
     assert pleat.servicer.streams == 0
@@ -118,8 +118,10 @@ async def test_a_large_request_passes_and_one_past_the_limit_is_refused(runtime)
     pleat = await runtime(limits={"max_request_bytes": 6 << 20})
     assert (await pleat.context.Fit(fit(messages=[{"content": "x" * (5 << 20)}]))).messages
     error = await failure_of(pleat.context.Fit(fit(messages=[{"content": "x" * (7 << 20)}])))
+    assert error_reason(error) == "INVALID_REQUEST"
+    assert "limits.max_request_bytes" in error.details()
+    error = await failure_of(pleat.context.Fit(fit(messages=[{"content": "x" * (13 << 20)}])))
     assert error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
-    assert str(6 << 20) in error.details()
 
 
 async def test_calls_past_the_limit_are_refused_until_one_ends(runtime):
