@@ -1,0 +1,102 @@
+"""Reading what a model server's error says, and what that means for the caller."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from pleat.chat.v1 import chat_pb2 as chat
+from pleat.errors import Reason
+from pleat.models.interface import Refusal, RefusalKind, Refused
+from pleat.models.refusals.envelope import open_envelope
+from pleat.models.refusals.figures import Sizes, read_sizes
+from pleat.models.refusals.kinds import kind_of
+from pleat.models.refusals.quotations import without_quotations
+from pleat.models.refusals.words import plain_words
+from pleat.redact import redact
+
+_WAIT = re.compile(
+    r"(?:again|retry|wait|resets?)\D{0,24}?((?:\d{1,6}(?:\.\d{1,9})? ?(?:ms|[hms])[a-z]* ?){1,3})"
+)
+_SECONDS = {"ms": 0.001, "mil": 0.001, "h": 3600, "m": 60, "s": 1}
+_BUSY = re.compile(r"overload|unavailable|internal|server.?error|time.?out|timed out|try again")
+_BAD_KEY = re.compile(
+    r"(invalid|incorrect|missing|expired|no) \S{0,3}api.?key|api.?key (is )?(not valid|invalid|"
+    r"expired|missing)|authentication.?error|unauthenticated"
+)
+
+
+def read_refusal(status: int, body: str, said: Iterable[str] = ()) -> Refusal:
+    """`said` holds the texts that were sent, so that a quotation is not read as the server's word.
+
+    An error inside a stream has status 200, and takes the status that it names.
+    """
+    envelope = open_envelope(body)
+    status = envelope.status if status == 200 and envelope.status else status
+    message = envelope.message.lower()
+    own = without_quotations(envelope.message, said)
+    # When all of it was in the chat too, it may be real or an echo: its numbers are not trusted.
+    echoed = not any(map(str.isalpha, own))
+    words = plain_words(envelope.message if echoed else own)
+    sizes = read_sizes(words + envelope.figures)
+    kind = kind_of(status, words, plain_words(envelope.codes), sizes)
+    if echoed or kind not in (RefusalKind.CONTEXT_FULL, RefusalKind.OUTPUT_LIMIT):
+        sizes = Sizes()
+    full = kind is RefusalKind.CONTEXT_FULL
+    return Refusal(
+        kind,
+        status,
+        envelope.message or envelope.codes,
+        window=sizes.window or (sizes.limit if full else None),
+        prompt_tokens=sizes.prompt,
+        max_output=None if full else sizes.max_output or (None if sizes.window else sizes.limit),
+        retry_after=_wait(f"{message} {envelope.codes.lower()}"),
+    )
+
+
+def refused(refusal: Refusal) -> Refused:
+    reason, advice = _meaning(refusal)
+    status = "" if refusal.status == 200 else f" (HTTP {refusal.status})"
+    quote = f" The model server said{status}: {redact(refusal.message) or 'nothing'}"
+    return Refused(reason, advice + quote, refusal)
+
+
+def texts_of(messages: Iterable[chat.Message]) -> Iterator[str]:
+    """All that a server could quote from these messages."""
+    for message in messages:
+        yield from (message.content, message.name, message.tool_call_id, message.extra_json)
+        for part in message.parts:
+            yield part.text or part.other_json[:4096] or part.image_url[:4096]
+        for call in message.tool_calls:
+            yield from (call.id, call.name, call.arguments)
+
+
+def _meaning(refusal: Refusal) -> tuple[Reason, str]:
+    match refusal.kind:
+        case RefusalKind.CONTEXT_FULL | RefusalKind.PAYLOAD_TOO_LARGE:
+            return Reason.CONTEXT_FULL, "The request is too large for the model. Send less."
+        case RefusalKind.OUTPUT_LIMIT:
+            return Reason.MODEL_REJECTED, "Lower max_output_tokens."
+        case RefusalKind.RATE_LIMIT:
+            return Reason.RATE_LIMITED, "The provider's rate limit was reached. Try again later."
+        case RefusalKind.TOOLS_UNSUPPORTED:
+            return Reason.TOOLS_UNSUPPORTED, "Send no tools, or use a model that takes them."
+    status, message = refusal.status, refusal.message.lower()
+    if status in (401, 403) or _BAD_KEY.search(message):
+        return Reason.MODEL_AUTH, "The provider refused Pleat's key. Check the model's api_key_env."
+    if status >= 500 or status in (408, 424) or (status == 200 and _BUSY.search(message)):
+        return Reason.MODEL_UNAVAILABLE, "The model is not available. Try again."
+    if 300 <= status < 400:
+        return Reason.MODEL_REJECTED, "Pleat follows no redirects. Set api_base to the new address."
+    if status == 404:
+        return (
+            Reason.MODEL_REJECTED,
+            "Check the model's name and api_base, which often ends in /v1.",
+        )
+    return Reason.MODEL_REJECTED, "The model refused the request."
+
+
+def _wait(message: str) -> float | None:
+    """The time in "try again in 1m30s", in seconds."""
+    if not (match := _WAIT.search(message)):
+        return None
+    spans = re.findall(r"([\d.]+) ?(ms|mil|[hms])", match[1])
+    return sum(float(number) * _SECONDS[unit] for number, unit in spans)

@@ -1,0 +1,46 @@
+"""Taking out of an error whatever it quotes from the request."""
+
+import re
+from collections.abc import Iterable
+from os.path import commonprefix
+
+_PROBE, _STRIDE = 16, 8  # Finds every shared run of 23 characters or more.
+_LONGEST_PHRASE = 40
+_IN_QUOTES = re.compile(r"""(?<!\w)(["'`“])([^"'`“”\n]{2,80} [^"'`“”\n]{2,80})["'`”]""")
+_ESCAPED_SPACE = re.compile(r"\\+[nrt]")
+
+
+def without_quotations(message: str, said: Iterable[str]) -> str:
+    """A chat may also hold an older copy of the very error. Its numbers differ, so this stays."""
+    sent = "\0".join(said).lower()
+    if not sent:
+        return message
+    message = _ESCAPED_SPACE.sub("\n", message)
+    text = _IN_QUOTES.sub(lambda m: "''" if m[2].lower() in sent else m[0], message)
+    lower = text.lower()
+    if len(lower) != len(text):
+        text = lower
+    kept, done, at = [], 0, 0
+    while at + _PROBE <= len(text):
+        found = sent.find(lower[at : at + _PROBE])
+        if found < 0:
+            at += _STRIDE
+            continue
+        before = sent[max(0, found - at) : found]
+        start = at - len(commonprefix([lower[done:at][::-1], before[::-1]]))
+        end = at + len(commonprefix([lower[at:], sent[found : found + len(text)]]))
+        other_number = (
+            lower[end : end + 1].isdigit() and sent[found + end - at :][:1].isdigit()
+        ) or (lower[start - 1 : start].isdigit() and start > done)
+        if not other_number and _is_quotation(lower, start, end):
+            kept.append(text[done:start])
+            done = end
+        at = end
+    return " … ".join([*kept, text[done:]])
+
+
+def _is_quotation(text: str, start: int, end: int) -> bool:
+    """A chat about models shares phrases such as "maximum context length" with any error."""
+    run = text[start:end]
+    opens = run[0] == "\n" or not text[:start].rstrip(" ")[-1:].isalnum()
+    return len(run) > _LONGEST_PHRASE or any(map(str.isdigit, run)) or (opens and start > 0)

@@ -1,0 +1,109 @@
+"""The models that requests may name."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+import aiohttp
+from cachetools import LRUCache
+from prometheus_client import CollectorRegistry
+
+from pleat.database import Database
+from pleat.errors import PleatError, Reason, invalid
+from pleat.models.accounting import Account, token_counter
+from pleat.models.catalogue import Catalogue, load_catalogue
+from pleat.models.endpoint import DIRECT_PROVIDERS, Endpoint
+from pleat.models.model import Model
+from pleat.models.settings import ModelSettings
+from pleat.models.windows import MIGRATIONS, LearnedLimits
+from pleat.models.wires.http import open_session
+from pleat.models.wires.litellm import load_litellm
+from pleat.tokens import tokenizer_for
+
+UTILITY_MODEL = "utility_model"
+# Some providers put the model in a URL, so a request's may hold nothing that could steer one.
+_MODEL_STRING = re.compile(r"(?!.*(//|\.\.))\w[\w.:@/+-]{0,199}", re.ASCII)
+# These sign in through a browser, or call a server that the model string picks.
+_ONLY_WHEN_CONFIGURED = {"chatgpt", "github_copilot", "microsoft_365_copilot", "huggingface"}
+_CLOUD_CREDENTIALS = ("AWS_REGION_NAME", "AWS_BEARER_TOKEN_BEDROCK", "VERTEXAI_PROJECT")
+
+
+class Models:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        session: aiohttp.ClientSession,
+        database: Database,
+        registry: CollectorRegistry,
+    ) -> None:
+        self._catalogue = catalogue
+        self._session = session
+        self._learned = LearnedLimits(database)
+        self._tokens = token_counter(registry)
+        self._configured: dict[str, Model] = {}
+        self._requested: LRUCache[str, Model] = LRUCache(256)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._configured)
+
+    async def get(self, name: str) -> Model:
+        if model := self._configured.get(name) or self._requested.get(name):
+            return model
+        if not name:
+            raise invalid("model", "must be set")
+        if self._configured or name == UTILITY_MODEL or not _MODEL_STRING.fullmatch(name):
+            raise self._unknown(name)
+        endpoint = Endpoint(ModelSettings(model=name), self._catalogue)
+        if endpoint.provider in _ONLY_WHEN_CONFIGURED:
+            raise self._unknown(name)
+        model = await self._build(name, name if endpoint.entry.fields else "other", endpoint)
+        return self._requested.setdefault(name, model)
+
+    async def forget(self, tenant: str) -> None:
+        await self._learned.forget(tenant)
+        for model in *self._configured.values(), *self._requested.values():
+            model.calibration.forget(tenant)
+
+    async def _configure(self, settings: Mapping[str, ModelSettings]) -> None:
+        """Load now whatever a request would otherwise wait for."""
+        endpoints = {name: Endpoint(each, self._catalogue) for name, each in settings.items()}
+        for name, endpoint in endpoints.items():
+            self._configured[name] = await self._build(name, name, endpoint)
+        if endpoints:
+            needs_litellm = any(endpoint.wire == "litellm" for endpoint in endpoints.values())
+        else:  # Any model may be named, but only one whose provider has a key can be called.
+            await asyncio.to_thread(tokenizer_for, "")
+            providers = self._catalogue.providers - DIRECT_PROVIDERS.keys()
+            keys = (f"{provider.upper()}_API_KEY" for provider in providers)
+            needs_litellm = any(map(os.environ.get, (*keys, *_CLOUD_CREDENTIALS)))
+        if needs_litellm:
+            await load_litellm()
+
+    async def _build(self, name: str, label: str, endpoint: Endpoint) -> Model:
+        tokenizer = await asyncio.to_thread(tokenizer_for, endpoint.model)
+        account = Account(name, label, endpoint, self._tokens)
+        return Model(name, endpoint, tokenizer, self._session, self._learned, account)
+
+    def _unknown(self, name: str) -> PleatError:
+        section = name if re.fullmatch(r"[\w-]{1,80}", name) else "NAME"
+        choice = f" Use one of: {', '.join(self.names)[:500]}. Or add" if self.names else " Add"
+        return PleatError(
+            Reason.UNKNOWN_MODEL,
+            f"No model is named {name[:80]!r}.{choice} these lines to Pleat's settings:\n\n"
+            f'[models.{section}]\nmodel = "openai/gpt-4o-mini"  # or any LiteLLM model string',
+        )
+
+
+@asynccontextmanager
+async def open_models(
+    settings: Mapping[str, ModelSettings], database: Database, registry: CollectorRegistry
+) -> AsyncIterator[Models]:
+    await database.migrate(MIGRATIONS, "models")
+    catalogue = await asyncio.to_thread(load_catalogue)
+    async with open_session() as session:
+        models = Models(catalogue, session, database, registry)
+        await models._configure(settings)
+        yield models
