@@ -5,9 +5,7 @@ import asyncio
 import contextlib
 import gc
 import importlib
-import resource
 import signal
-import sys
 from collections.abc import AsyncIterator, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -20,9 +18,9 @@ import uvloop
 from pleat.database import Database
 from pleat.database_url import without_password
 from pleat.models.registry import open_models
-from pleat.server.logs import configure_logs
 from pleat.server.server import Server
 from pleat.server.service import Resources
+from pleat_cli.process import prepare_process
 from pleat_cli.settings import Settings
 
 SERVICES = ("context", "distill")
@@ -45,7 +43,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.check:
         print(_shown(settings))
         return 0
-    _prepare_process(settings)
+    prepare_process(settings)
+    prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
     uvloop.run(_serve(server, settings, names))
     return 0
 
@@ -94,22 +93,9 @@ async def _serve(server: Server, settings: Settings, names: Sequence[str]) -> No
     log.info("stopped")
 
 
-def _prepare_process(settings: Settings) -> None:
-    if settings.otlp_endpoint:
-        from pleat.server.tracing import link_log
-
-        configure_logs(settings.log_level, [link_log])
-    else:
-        configure_logs(settings.log_level)
-    prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
-    sys.setswitchinterval(0.001)  # How long a busy thread keeps the event loop waiting.
-    # Each stream holds a socket to the model, and the usual soft limit is 1,024.
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-
-
 def _shown(settings: Settings) -> str:
     shown = settings.model_dump(mode="json")
-    shown["database_url"] = without_password(settings.database_url)
+    urls = [(shown, "database_url"), (shown, "otlp_endpoint")]
+    for table, name in urls + [(model, "api_base") for model in shown["models"].values()]:
+        table[name] = table[name] and without_password(table[name])
     return msgspec.json.format(msgspec.json.encode(shown)).decode()

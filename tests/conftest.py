@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from pleat.database import Database
+from tests.support.model_server import ModelServer
 from tests.support.postgres import Postgres
 from tests.support.services import as_process, in_process
 
@@ -38,6 +39,12 @@ async def database(database_url):
     database = Database(database_url)
     yield database
     await asyncio.to_thread(database.close)
+
+
+@pytest.fixture
+def model_server():
+    with ModelServer() as server:
+        yield server
 
 
 @pytest.fixture

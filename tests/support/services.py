@@ -103,7 +103,7 @@ async def as_process(
         variables[f"PLEAT_{name.upper()}"] = value if isinstance(value, str) else json.dumps(value)
     async with AsyncExitStack() as stack:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pleat-")), "log")
-        log = stack.enter_context(path.open("wb"))
+        log = stack.enter_context(path.open("wb"))  # noqa: ASYNC230  Empty and local.
         command = [sys.executable, "-m", "pleat_cli", "serve", *names]
         process = await asyncio.create_subprocess_exec(
             *command, env={**variables, **(env or {})}, stdout=log, stderr=log
