@@ -80,10 +80,10 @@ class Account:
             return None
         prompt = said.prompt_tokens_details or _Details()
         usage = chat.Usage(
-            input_tokens=said.prompt_tokens,
-            output_tokens=said.completion_tokens,
-            cached_tokens=prompt.cached_tokens or said.prompt_cache_hit_tokens,
-            reasoning_tokens=(said.completion_tokens_details or _Details()).reasoning_tokens,
+            input_tokens=said.prompt_tokens or 0,
+            output_tokens=said.completion_tokens or 0,
+            cached_tokens=prompt.cached_tokens or said.prompt_cache_hit_tokens or 0,
+            reasoning_tokens=(said.completion_tokens_details or _Details()).reasoning_tokens or 0,
         )
         if said.total_tokens == usage.input_tokens + usage.output_tokens + usage.reasoning_tokens:
             usage.output_tokens += usage.reasoning_tokens  # xAI counts them apart.

@@ -36,10 +36,10 @@ class Entry:
                 prices = prices | dearer
         if "input_cost_per_token" not in prices or "output_cost_per_token" not in prices:
             return None
-        fresh = prices["input_cost_per_token"]
+        fresh: float = prices["input_cost_per_token"]
         return float(
             max(0, usage.input_tokens - usage.cached_tokens - cache_written) * fresh
-            + usage.cached_tokens * prices.get("cache_read_input_token_cost", fresh)
+            + usage.cached_tokens * float(prices.get("cache_read_input_token_cost", fresh))
             + cache_written * (prices.get("cache_creation_input_token_cost") or fresh)
             + usage.output_tokens * prices["output_cost_per_token"]
         )

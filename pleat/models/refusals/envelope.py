@@ -13,7 +13,7 @@ _MAX_DEPTH = 12
 _PROSE = re.compile(
     r"message|msg|err|detail|description|raw|cause|title|text|exception|body|info|reason|^$", re.I
 )
-_CODE = re.compile(r"(type|code|status|delay|^loc|^param)$", re.I)
+_CODE = re.compile(r"(type|code|status|delay)$", re.I)
 _FIGURE = re.compile(r"token|ctx|context|len|limit|max|^(actual|requested)", re.I)
 # Where a server repeats the request, or the part of a reply that came before the error.
 _ECHOES = {"input", "inputs", "messages", "prompt", "request", "choices", "content", "usage"}
@@ -37,6 +37,7 @@ class _Found:
     prose: dict[str, None] = field(default_factory=dict)
     codes: list[str] = field(default_factory=list)
     figures: list[str] = field(default_factory=list)
+    about: str = ""
     status: int | None = None
     values: int = 0
 
@@ -51,6 +52,11 @@ class _Found:
         elif isinstance(value, list):
             for child in value[:_MAX_VALUES]:
                 self.visit(child, key, depth + 1)
+        elif key in ("param", "loc") and isinstance(value, str):
+            if " " in value and len(value) > 40:
+                self.prose[value] = None
+            else:
+                self.about = value[:60]
         elif _CODE.search(key) and isinstance(value, str | int):
             code = str(value)[:100]
             if re.fullmatch(r"[45][0-9][0-9]", code):
@@ -85,6 +91,8 @@ def open_envelope(body: str) -> Envelope:
     else:
         found.visit(html.unescape(_MARKUP.sub(" ", body)) if body.startswith("<") else body)
     message = "\n".join(filter(None, found.prose))
+    if message and found.about not in message and "token" not in message:
+        message = f"{found.about}: {message}"  # A validator's "must be under 4096" needs its field.
     if len(message) > _HEAD + _TAIL:
         message = f"{message[:_HEAD]} … {message[-_TAIL:]}"
     codes, figures = ". ".join(found.codes[:20]), "".join(found.figures[:20])

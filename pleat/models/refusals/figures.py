@@ -9,24 +9,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from pleat.models.refusals.words import CONTEXT, INPUT, OUTPUT
+
 Subject = Literal["input", "output", "total", "context", ""]
 
-INPUT = (
-    r"\b(?:inputs?|prompts?|messages?|conversation|history|chat|text|query|transcript|dialog\w*)\b"
-)
-OUTPUT = r"\b(?:allowance|outputs?|completions?|generat\w+|predict\w+|response|reply|answer|new)\b"
-CONTEXT = r"\b(?:context|window|(?:model|sequence|seq)(?: max\w*)? len\w*|kv cache)\b"
-BOTH = re.compile(
+_BOTH = re.compile(
     rf"{INPUT}[^.;:]{{0,30}}(?:\+|\b(?:and|plus|with)\b)(?: \w+){{0,3}} \(?{OUTPUT}"
     rf"|{OUTPUT}[^.;:]{{0,30}}(?:\+|\b(?:and|plus)\b)(?: \w+){{0,3}} \(?{INPUT}"
 )
-
 _PROMPT_PART = rf"{INPUT}|\b(?:function|tool|image|system)"
-_NUMBER = re.compile(r"(?<![\w.#-])(?<![a-z][:/](?=\d+[a-z]))(\d{1,9})(k?)(?![\w%-]|\.\d)")
+_NUMBER = re.compile(r"(?<![\w.#-])(?<![a-z][:/](?=\d+[a-z]))(\d{1,9})([km]?)(?![\w%-]|\.\d)")
+_UNITS = {"": 1, "k": 1000, "m": 1_000_000}
 _CLAUSE = re.compile(r"\. |[;,!?] |\b(?:but|however|while|whereas|yet)\b")
 _NOUN_PHRASE = re.compile(
     r"(?: (?!(?:and|or|but|is|are|was|were|which|that|exceed\w*|while|when|because|cannot|must|"
-    r"than|plus|with|against|out|over|so|please|on|into|try|reduce)\b)[a-z]+){0,4}"
+    r"than|plus|with|against|out|over|so|please|on|into|try|reduce|not|do|does|did|will|would"
+    r"|can|could|has|have|had|fits?|should|may)\b)[a-z]+){1,4}"
 )
 _NOT_TOKENS = re.compile(
     r" ?(?:[kmg]i?b|bytes?|char\w*|words?|images?|items?|pages?|files?|tools?|messages|turns?|"
@@ -40,7 +38,8 @@ _NOT_A_SIZE = re.compile(
 _LIMIT = re.compile(
     rf"{CONTEXT}|\b(?:max\w*|limit\w*|capacity|cap|capped|ceiling|budget|bound|allow(?:ed|s)?|"
     r"permit\w*|support\w*|accept\w*|handles?|holds?|fits?|available|at most|up to|only|range|"
-    r"exceed(?:s|ing)?|than|within|under|below|over|above|beyond|between|out of)\b|<=?|>=?|≤|/ ?$"
+    r"exceed(?:s|ing)?|than|within|under|below|over|above|beyond|between|out of)\b|<=?|>=?|≤"
+    r"|/ ?$|^ ?of (?:the )?$"
 )
 _AMOUNT = re.compile(
     r"\b(?:requested|requires?|required|needs?|got|given|received|sent|passed|provided|found|"
@@ -48,7 +47,7 @@ _AMOUNT = re.compile(
 )
 _UNCLEAR = re.compile(r"(?:exceeded|overflow\w*|reached|full|too (?:long|large))\W{0,3}$")
 _IS_OVER = re.compile(
-    r"(?: [a-z]+){0,3}\)?,? ?(?:>|/ ?\d|(?:which |that )?(?:exceed|cannot exceed|out of|"
+    r"(?: [a-z]+){0,3}\)?,? ?(?:>|/ ?\d|(?:which |that )?(?:exceeds?\b|exceeded (?!by)\w|out of|"
     r"(?:is|are|cannot be) (?:\w+er than|more than|over|above|too)))"
 )
 _ASKED_FOR = re.compile(r"\b(?:requested|requires?|required|needs?|total)\b")
@@ -73,11 +72,14 @@ class _Figure:
 
 def read_sizes(words: str) -> Sizes:
     figures = list(_figures(words))
+    if re.search(OUTPUT, words) and not re.search(INPUT, words):
+        for figure in figures:
+            figure.subject = figure.subject or "output"
     _settle(figures)
     limits = [figure for figure in figures if figure.is_limit and figure.value]
-    amounts = [figure for figure in figures if not figure.is_limit]
+    amounts = [figure for figure in figures if not figure.is_limit and figure.value]
     inputs = [figure for figure in amounts if figure.subject == "input"]
-    if not BOTH.search(words) and not (limits and limits[0].subject == "output"):
+    if not _BOTH.search(words) and not (limits and limits[0].subject == "output"):
         inputs += [figure for figure in amounts if figure.subject in ("", "context")]
     parts = sum(figure.value for figure in inputs if figure.is_part)
     return Sizes(
@@ -102,20 +104,23 @@ def _figures(words: str) -> Iterator[_Figure]:
         left, right = words[start : number.start()], words[number.end() :]
         if _NOT_A_SIZE.search(left) or (not left.strip() and len(number[1]) == 3 and not start):
             continue  # What was said before it still describes the next number, as in a range.
-        phrase = _NOUN_PHRASE.match(right)[0]  # type: ignore[index]
-        phrase = re.split(r"(?<=tokens)(?= (?:max|limit)\w*\W{1,4}\d)", phrase)[0]
-        if re.match(r"[:= ]+\d", right[len(phrase) :]):
-            phrase = ""  # Those words name the next number.
+        phrase = _noun_phrase(right)
         start = number.end() + len(phrase)
         if _NOT_TOKENS.match(right) or (len(numbers) == 1 and _is_error_code(left, right)):
             continue
         clause = left if re.search(r"(?:\[|from |between )\d", left) else _CLAUSE.split(left)[-1]
-        value = int(number[1]) * (1000 if number[2] else 1) - right.startswith(" (exclusive")
+        value = int(number[1]) * _UNITS[number[2]] - right.startswith(" (exclusive")
         is_part = (
             bool(re.match(r"(?: tokens)? (?:in|of|from|for) ", phrase)) and "(" in words[:start]
         )
         is_limit = _is_limit(clause, phrase, right)
         yield _Figure(value, is_limit, _subject(clause, phrase, is_limit), is_part)
+
+
+def _noun_phrase(right: str) -> str:
+    """The words after a number that describe it, unless they lead up to the next number."""
+    match = _NOUN_PHRASE.match(right)
+    return "" if not match or re.match(r"[:= ]+\d", right[match.end() :]) else match[0]
 
 
 def _is_limit(clause: str, phrase: str, right: str) -> bool | None:
@@ -124,7 +129,7 @@ def _is_limit(clause: str, phrase: str, right: str) -> bool | None:
     if re.search(rf"\b(?:max\w*|limit|allowed|capacity|available)\b|{CONTEXT}", phrase):
         return True
     if _UNCLEAR.search(clause):
-        return False if clause.lstrip().startswith("allowance") else None
+        return False if "too " in clause else None
     limit, amount = _last(_LIMIT, clause), _last(_AMOUNT, clause)
     if limit > amount:
         return not re.search(
@@ -146,7 +151,7 @@ def _subject(clause: str, phrase: str, is_limit: bool | None) -> Subject:
         "context": _last(CONTEXT, clause),
     }
     nearest = max(places, key=places.__getitem__)
-    if nearest != "context" and BOTH.search(clause):
+    if nearest != "context" and _BOTH.search(clause):
         return "total"
     if places[nearest] >= 0 and (is_limit or nearest != "context"):
         return nearest
@@ -160,7 +165,9 @@ def _settle(figures: list[_Figure]) -> None:
     sizes = [figure for figure in figures if figure.subject != "output" and figure.value]
     if len(sizes) == 2 and sizes[0].value != sizes[1].value:
         small, large = sorted(sizes, key=lambda figure: figure.value)
-        alike = small.is_limit == large.is_limit and small.subject == large.subject
+        alike = small.is_limit == large.is_limit and (
+            small.subject == large.subject or small.subject == "context"
+        )
         unclear = None in (small.is_limit, large.is_limit) and not large.is_limit
         if len(figures) == 2 and (alike or unclear) and small.value >= 100:
             small.is_limit, large.is_limit = True, False
@@ -174,7 +181,7 @@ def _is_error_code(left: str, right: str) -> bool:
 
 
 def _output_is_named_first(words: str) -> bool:
-    both = BOTH.search(words)
+    both = _BOTH.search(words)
     return bool(both and re.match(OUTPUT, both[0]))
 
 

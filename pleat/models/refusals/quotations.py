@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from os.path import commonprefix
 
 _PROBE, _STRIDE = 16, 8  # Finds every shared run of 23 characters or more.
 _LONGEST_PHRASE = 40
@@ -26,12 +25,12 @@ def without_quotations(message: str, said: Iterable[str]) -> str:
         if found < 0:
             at += _STRIDE
             continue
-        before = sent[max(0, found - at) : found]
-        start = at - len(commonprefix([lower[done:at][::-1], before[::-1]]))
-        end = at + len(commonprefix([lower[at:], sent[found : found + len(text)]]))
-        other_number = (
-            lower[end : end + 1].isdigit() and sent[found + end - at :][:1].isdigit()
-        ) or (lower[start - 1 : start].isdigit() and start > done)
+        start = at - _shared(lower[done:at][::-1], sent[max(0, found - at) : found][::-1])
+        end = at + _shared(lower[at:], sent[found : found + len(text)])
+        parting = lower[end : end + 1] + sent[found + end - at : found + end - at + 1]
+        other_number = (len(parting) == 2 and parting.isdigit()) or (
+            start > done and lower[start - 1].isdigit()
+        )
         if not other_number and _is_quotation(lower, start, end):
             kept.append(text[done:start])
             done = end
@@ -44,3 +43,9 @@ def _is_quotation(text: str, start: int, end: int) -> bool:
     run = text[start:end]
     opens = run[0] == "\n" or not text[:start].rstrip(" ")[-1:].isalnum()
     return len(run) > _LONGEST_PHRASE or any(map(str.isdigit, run)) or (opens and start > 0)
+
+
+def _shared(one: str, other: str) -> int:
+    """The length of their common start."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))

@@ -69,7 +69,7 @@ def _body(source: JsonObject, max_output_tokens: int | None) -> JsonObject:
 def _message(source: JsonObject, called: dict[str, str]) -> JsonObject:
     """`called` gathers each call's function, which Ollama wants named in its result."""
     role = "system" if source["role"] == "developer" else source["role"]
-    message = {"role": role, "content": source["content"] or ""}
+    message: JsonObject = {"role": role, "content": source["content"] or ""}
     if isinstance(parts := source["content"], list):
         message["content"] = "\n".join(part["text"] for part in parts if part["type"] == "text")
         message["images"] = [_image(part) for part in parts if part["type"] != "text"]

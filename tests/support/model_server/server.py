@@ -122,9 +122,9 @@ class ModelServer:
             call.closed = True
 
     def _objection(self, model: ScriptedModel, call: Call, dialect: OpenAI) -> Refuse | None:
-        if model.strict and type(dialect) is not Anthropic:
-            if problems := broken_rules(call.messages):
-                return Refuse(400, "; ".join(problems))
+        checked = model.strict and not isinstance(dialect, Anthropic)
+        if checked and (problems := broken_rules(call.messages)):
+            return Refuse(400, "; ".join(problems))
         native = isinstance(dialect, Ollama)
         truncates = (self.ollama or native) and not (native and call.body.get("truncate") is False)
         needed = call.tokens + (0 if native else call.max_tokens or 0)
