@@ -5,8 +5,6 @@ import contextlib
 from dataclasses import dataclass
 from functools import partial
 
-from pleat.models.model import Model
-
 from context_service.attempts import Attempt, Ticket, scope_digest
 from context_service.conversation import Conversation, off_loop_if_large
 from context_service.folds import Folds, Job, Outcome
@@ -19,6 +17,7 @@ from context_service.store import Superseded
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.errors import PleatError, Reason
+from pleat.models.model import Model
 from pleat.redact import redact
 
 _MAX_WAITS = 4  # For other calls' folds, which may cover too little.

@@ -12,7 +12,6 @@ from datetime import UTC, datetime
 from functools import partial
 
 import structlog
-from pleat.models.registry import Models
 
 from context_service import claims
 from context_service.churn import Churn
@@ -26,6 +25,7 @@ from context_service.summariser import summarise
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import PleatError, Reason
 from pleat.models.parts import PartReader
+from pleat.models.registry import Models
 
 _POLL = 0.05
 _MAX_RUNNING = 1024

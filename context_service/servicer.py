@@ -6,10 +6,6 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from pleat.models.model import Model
-from pleat.models.refusals import read_refusal, refused
-from pleat.models.registry import Models
-
 from context_service import requests
 from context_service.attempts import MAX_ATTEMPTS, Attempt, Ticket
 from context_service.clearing import Marker
@@ -24,6 +20,9 @@ from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.errors import PleatError, Reason, invalid
 from pleat.models.interface import Refusal, Refused, Reply, Request
+from pleat.models.model import Model
+from pleat.models.refusals import read_refusal, refused
+from pleat.models.registry import Models
 
 
 class ContextServicer:

@@ -1,0 +1,138 @@
+"""Clear, Forget and scopes."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+from tests.support.chats import all_text, as_dicts, assistant, system, turns, user
+
+from pleat.context.v1 import context_pb2 as context
+from tests.support.event_loop import eventually
+from tests.support.model_server import Gate, Say
+from tests.support.services import reason_of
+
+OLD = [user("My code is QK-7731"), *turns(12)[1:]]
+LONG = [*OLD, user("now")]
+
+
+@pytest.fixture
+async def rig(start, database_url):
+    return await start(database_url=database_url)
+
+
+async def forget(rig, tenant="", user="", **target):
+    request = context.ForgetRequest(scope={"tenant": tenant, "user": user}, **target)
+    return await rig.pleat.context.Forget(request)
+
+
+def stored_bytes(sqlite_url):
+    folder = Path(sqlite_url.removeprefix("sqlite:///")).parent
+    return b"".join(path.read_bytes() for path in folder.iterdir())
+
+
+async def test_nothing_cleared_comes_back(rig):
+    await rig.fit(LONG, id="c")
+    cleared = await rig.clear([system("s"), *OLD], id="c")
+    assert (cleared.text, cleared.upto, cleared.covers, cleared.cleared) == ("", 24, 24, True)
+    assert await rig.summary(id="c") == cleared
+
+    edited = [system("s"), user("My code is QK-7732"), *OLD[1:]]
+    fitted = await rig.fit([*edited, user("new")], id="c")
+    assert as_dicts(fitted.messages) == [system("s"), user("new")]
+    assert fitted.report.summary == cleared
+
+    fitted = await rig.fit([*edited, *turns(12, start=50), user("new")], id="c")
+    assert fitted.report.summary.covers == fitted.report.summary.upto > 24
+    assert await rig.summary(id="c") == fitted.report.summary
+    seen = all_text(fitted.messages) + rig.summariser.calls[-1].text
+    assert not any(text in seen for text in ("QK-77", "SUMMARY-1", "answer 11"))
+
+
+async def test_a_chat_that_branches_behind_the_marker_goes_on_from_there(rig):
+    await rig.clear(OLD, id="c")
+    branch = [*OLD[:2], user("instead")]
+    await rig.fit(branch, id="c")
+    fitted = await rig.fit([*branch, assistant("fine"), user("so")], id="c")
+    assert as_dicts(fitted.messages) == [user("instead"), assistant("fine"), user("so")]
+    assert fitted.report.summary.upto == 1
+
+
+async def test_a_fold_that_races_a_clear_is_thrown_away(rig):
+    rig.summariser.script(Say("RACED", gate=(gate := Gate())))
+    racing = asyncio.create_task(rig.fit(LONG, id="c"))
+    await gate.reached()
+    await rig.clear(OLD, id="c")
+    gate.open()
+    assert as_dicts((await racing).messages) == [user("now")]
+    assert (await rig.summary(id="c")).cleared
+    assert await rig.folds(result="discarded") == 1
+
+
+async def test_chats_that_open_alike_share_nothing(rig):
+    opening = [user("hi"), assistant("hello"), user("help")]
+    await rig.fit([*opening, assistant("QK-7731"), *LONG[2:]])
+    other = await rig.fit([*opening, assistant("other"), *LONG[2:]])
+    assert other.report.summary.text == "SUMMARY-2"
+    assert "QK-7731" not in all_text(other.messages)
+
+
+async def test_the_same_chat_in_other_scopes_shares_nothing(rig):
+    scopes = [("a:b", "c"), ("a", "b:c"), ("", ""), ("a", "")]
+    fits = await asyncio.gather(*(rig.fit(LONG, id="c", tenant=t, user=u) for t, u in scopes))
+    assert (
+        len(rig.summariser.calls) == len({f.report.summary.at.ToNanoseconds() for f in fits}) == 4
+    )
+
+
+async def test_forget_deletes_its_target_and_no_more(rig):
+    chats = [("a", "x", "1"), ("a", "x", "2"), ("a", "x", ""), ("a", "", "1"), ("b", "x", "1")]
+    for tenant, name, id_ in chats:
+        await rig.compact(LONG, id=id_, tenant=tenant, user=name)
+
+    async def kept():
+        return [bool(await rig.summary(LONG, id=i, tenant=t, user=u)) for t, u, i in chats]
+
+    counts = await forget(rig, "a", "x", conversation_id="1")
+    assert (counts.conversations, counts.checkpoints) == (1, 1)
+    assert await kept() == [False, True, True, True, True]
+    assert (await forget(rig, "a", "x", whole_user=True)).conversations == 2
+    assert await kept() == [False, False, False, True, True]
+    assert (await forget(rig, "a", "x", whole_tenant=True)).conversations == 1
+    assert await kept() == [False, False, False, False, True]
+
+
+@pytest.mark.parametrize("target", [{}, {"whole_user": False}, {"conversation_id": ""}])
+async def test_forget_needs_a_target(rig, target):
+    assert await reason_of(forget(rig, **target)) == "INVALID_REQUEST"
+
+
+async def test_forget_on_another_replica_overtakes_a_running_fold(start, rig, database_url):
+    other = await start(database_url=database_url)
+    rig.summariser.script(Say("RACED", gate=(gate := Gate())))
+    racing = asyncio.create_task(rig.chat(LONG, id="c"))
+    await gate.reached()
+    await forget(other, conversation_id="c")
+    gate.open()
+    assert (await racing).report.dropped
+    await eventually(lambda: rig.folds(result="discarded"))
+    assert (await forget(other, whole_tenant=True)).conversations == 0
+
+
+async def test_forgotten_text_leaves_the_files(start, sqlite_url):
+    rig = await start()
+    await rig.fit(LONG, id="c")
+    assert b"QK-7731" in stored_bytes(sqlite_url)
+    await forget(rig, conversation_id="c")
+    assert b"QK-7731" not in stored_bytes(sqlite_url)
+    assert b"SUMMARY-1" not in stored_bytes(sqlite_url)
+
+
+async def test_a_key_reaches_neither_the_summariser_nor_the_database(start, sqlite_url):
+    rig = await start()
+    key = "sk-proj-" + "Zq81Lm4Xv7Tn2Bc9" * 3
+    rig.summariser.script(f"The key is {key}")
+    said = user(f"Use {key} for order QK-7731. My password is Tr0ub4dor3x")
+    fitted = await rig.fit([said, assistant("Trying Tr0ub4dor3x"), *LONG[2:]], id="c")
+    assert list(fitted.report.details) == ["QK-7731"]
+    assert key not in rig.summariser.calls[0].text
+    assert b"Zq81Lm4X" not in stored_bytes(sqlite_url)
