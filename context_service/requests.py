@@ -6,7 +6,7 @@ from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.errors import invalid
 from pleat.json_text import JsonObject, load_object
-from pleat.openai_format import text_of
+from pleat.models.refusals import texts_of
 
 MAX_INSTRUCTIONS = 2000
 _MAX_ITEMS = 2000
@@ -53,8 +53,6 @@ def forget_target(request: context.ForgetRequest) -> str:
 
 def texts_in(prompt: context.Prompt) -> Iterator[str]:
     """All that a server could quote back in an error."""
-    for message in prompt.conversation.messages:
-        yield text_of(message)
-        yield from (call.arguments for call in message.tool_calls)
+    yield from texts_of(prompt.conversation.messages)
     yield from (excerpt.text for excerpt in prompt.excerpts)
     yield from prompt.facts

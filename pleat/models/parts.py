@@ -83,7 +83,8 @@ class PartReader:
                 f"The server of {model.name} silently reads only {read} tokens of a prompt. "
                 "Set the model's window in the settings.",
             )
-        await self._shrink(sent, output)
+        self._refusals += 1
+        self._ceiling = read
         return None
 
     async def _shrink(self, sent: Tally, output: int) -> None:

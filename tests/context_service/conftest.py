@@ -3,9 +3,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import pytest
-from tests.support.chats import as_dicts, conversation, prompt
 
 from pleat.context.v1 import context_pb2 as context
+from tests.support.chats import as_dicts, conversation, prompt
 from tests.support.model_server import ModelServer, ScriptedModel, broken_rules
 from tests.support.services import in_process
 

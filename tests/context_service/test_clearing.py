@@ -1,9 +1,8 @@
 from datetime import UTC, datetime
 
-from tests.support.chats import assistant, conversation, system, turns, user
-
 from context_service.clearing import Marker
 from context_service.transcript import Transcript
+from tests.support.chats import assistant, conversation, system, turns, user
 
 CLEARED = turns(4, size=3)
 NEW = [user("new"), assistant("reply"), user("newer")]

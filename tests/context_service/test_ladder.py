@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.support.chats import all_text, as_dicts, words
 
 from context_service.attempts import Attempt
 from context_service.ladder import Fold
@@ -17,6 +16,7 @@ from pleat.models.calibration import Scale
 from pleat.models.interface import Window
 from pleat.tokens import tokenizer_for
 from tests.support import chats
+from tests.support.chats import all_text, as_dicts, words
 from tests.support.model_server import broken_rules, count
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=150)

@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from tests.support.chats import as_dicts, calls, result, turns, user, words
 
 from context_service.attempts import MAX_ATTEMPTS
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
+from tests.support.chats import as_dicts, calls, result, turns, user, words
 from tests.support.model_server import Raw, Refuse, Say, count
 from tests.support.services import reason_of
 from tests.support.shared import shared_lines
@@ -53,7 +53,7 @@ async def test_a_named_window_is_kept_across_a_restart(start):
 
 
 @pytest.mark.parametrize("compact", [True, False])
-@pytest.mark.parametrize("messages", [turns(150), WITH_RESULT[:-1] + [result("c", words(30_000))]])
+@pytest.mark.parametrize("messages", [turns(150), [*WITH_RESULT[:-1], result("c", words(30_000))]])
 async def test_an_unnamed_window_is_found_in_bounded_steps_and_not_stored(start, messages, compact):
     rig = await start(window=128_000, served=1500)
     rig.model.names_window = False

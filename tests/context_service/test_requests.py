@@ -1,10 +1,10 @@
 """What a request may hold."""
 
 import pytest
-from tests.support.chats import assistant, prompt, user
 
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
+from tests.support.chats import assistant, prompt, user
 from tests.support.model_server import Say
 from tests.support.services import error_reason, failure_of, reason_of
 

@@ -4,9 +4,9 @@ import asyncio
 from pathlib import Path
 
 import pytest
-from tests.support.chats import all_text, as_dicts, assistant, system, turns, user
 
 from pleat.context.v1 import context_pb2 as context
+from tests.support.chats import all_text, as_dicts, assistant, system, turns, user
 from tests.support.event_loop import eventually
 from tests.support.model_server import Gate, Say
 from tests.support.services import reason_of

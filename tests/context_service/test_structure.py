@@ -3,6 +3,10 @@
 import json
 
 import pytest
+
+from pleat.context.v1 import context_pb2 as context
+from pleat.markers import marked
+from pleat.openai_format import tool_from_openai
 from tests.support.chats import (
     all_text,
     as_dicts,
@@ -15,10 +19,6 @@ from tests.support.chats import (
     user,
     words,
 )
-
-from pleat.context.v1 import context_pb2 as context
-from pleat.markers import marked
-from pleat.openai_format import tool_from_openai
 from tests.support.event_loop import never_blocking
 from tests.support.model_server import count
 from tests.support.services import error_reason, failure_of

@@ -4,6 +4,8 @@ import asyncio
 import json
 
 import pytest
+
+from context_service import claims
 from tests.support.chats import (
     all_text,
     as_dicts,
@@ -16,8 +18,6 @@ from tests.support.chats import (
     user,
     words,
 )
-
-from context_service import claims
 from tests.support.event_loop import eventually
 from tests.support.model_server import Gate, Refuse, Say
 from tests.support.services import reason_of
