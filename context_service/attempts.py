@@ -13,14 +13,13 @@ from xxhash import xxh3_64_intdigest
 
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import invalid
-from pleat.models.calibration import Scale
+from pleat.models.calibration import MAX_RATIO, Scale
 from pleat.models.interface import Refusal, RefusalKind
 from pleat.tokens import Tally
 
 MAX_ATTEMPTS = 6
 # With nothing to go by: the share of what may be cut that each later attempt keeps.
 _GUESSES = (0.6, 0.5, 0.33, 0.25, 0.25)
-_MAX_INFLATION = 8.0
 _MAX_TOKEN_LENGTH = 4096
 
 Tokens = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -29,12 +28,13 @@ Tokens = Annotated[int, Meta(ge=0, lt=2**31)]
 class Attempt(Struct, kw_only=True, frozen=True, omit_defaults=True):
     number: Annotated[int, Meta(ge=1, le=MAX_ATTEMPTS)] = 1
     rejection: RefusalKind | None = None
-    refused: Tokens | None = None  # The prompt must be smaller than this,
-    share: Annotated[float, Meta(gt=0, le=1)] = 1.0  # and keep this share of what may be cut.
+    refused: Tokens = 0  # The size of the last prompt.
+    # The share of it to keep, of what may be cut. 1 when the window explains the refusal.
+    share: Annotated[float, Meta(gt=0, le=1)] = 1.0
     halvings: Annotated[int, Meta(ge=0, le=1000)] = 0
     max_output: Tokens | None = None
     # How far the server's count of this very prompt was above the calibrated one.
-    inflation: Annotated[float, Meta(ge=1, le=_MAX_INFLATION)] = 1.0
+    inflation: Annotated[float, Meta(ge=1, le=MAX_RATIO)] = 1.0
 
 
 class Ticket(Struct, kw_only=True, frozen=True):
@@ -64,13 +64,14 @@ class Ticket(Struct, kw_only=True, frozen=True):
         """The next attempt. `window` and `scale` already hold what the refusal taught."""
         last = self.attempt
         counted = max(scale.total(self.sent), 1)
-        inflation = min(max(last.inflation, (refusal.prompt_tokens or 0) / counted), _MAX_INFLATION)
+        named = min(refusal.prompt_tokens or 0, MAX_RATIO * Scale().total(self.sent))
+        inflation = min(max(last.inflation, named / counted), MAX_RATIO)
         size = scale.times(inflation).total(self.sent)
         attempt = replace(last, number=last.number + 1, rejection=refusal.kind, inflation=inflation)
         if (allowance := self._lower_allowance(refusal, window, size)) is not None:
-            return replace(attempt, max_output=allowance, refused=None, share=1.0)
+            return replace(attempt, max_output=allowance, refused=0, share=1.0)
         # vLLM stops counting at the first token too many, so its figure is a lower bound.
-        explained = last.refused is None and size + self.allowance > window * 1.01
+        explained = not last.refused and size + self.allowance > window * 1.01
         share = 1.0 if explained else _GUESSES[last.number - 1]
         return replace(attempt, refused=size, share=share, halvings=self.halvings + 1)
 

@@ -21,6 +21,7 @@ class Budget:
     target: int  # and what it aims for: lower when a refusal named no sizes.
     reserve: int
     asked: int | None  # The caller's output limit.
+    refused: bool  # Whether the prompt must be smaller than the last attempt's.
 
     @classmethod
     def of(cls, window: Window, base: int, asked: int | None, attempt: Attempt) -> "Budget":
@@ -40,8 +41,11 @@ class Budget:
             )
         reserve = wanted if asked and wanted <= room else max(min(wanted, room // 2), least)
         limit = target = size - reserve
-        if attempt.refused is not None and attempt.refused <= limit:
-            limit = attempt.refused - 1
+        # A prompt that fits the new numbers was refused for its allowance, and can stay as it is.
+        refused = attempt.share < 1 or attempt.refused > limit
+        if refused:
+            limit = min(limit, attempt.refused - 1)
+            target = min(limit, base + int((attempt.refused - base) * attempt.share))
         if limit < base:
             raise PleatError(
                 Reason.CONTEXT_FULL,
@@ -49,9 +53,7 @@ class Budget:
                 f"{size}, and nothing more may be cut. Shorten the system messages, tools or "
                 "request, or correct the model's window in the settings.",
             )
-        if attempt.refused is not None:
-            target = min(limit, base + int((attempt.refused - base) * attempt.share))
-        return cls(size, base, size - wanted, limit, target, reserve, asked)
+        return cls(size, base, size - wanted, limit, target, reserve, asked, refused)
 
     @property
     def room(self) -> int:

@@ -14,6 +14,7 @@ from pleat.redact import redact
 
 # The characters that one step reads, newest first. Older values come from the last step's list.
 _SCAN = {"talk": 160_000, "results": 320_000}
+_SCAN_FOR_NAMES = 40_000
 _WEIGHTS = {chat.ROLE_USER: 6.0, chat.ROLE_ASSISTANT: 2.0, chat.ROLE_TOOL: 1.0}
 _CALL_WEIGHT = 4.0
 _CARRIED_WEIGHT = 0.3
@@ -32,10 +33,12 @@ def collect(
     """
     scores: defaultdict[str, float] = defaultdict(float)
     sources: defaultdict[str, list[str]] = defaultdict(list)
+    read = 0
     for text, weight in _texts(lost):
         found: dict[str, bool] = {}
         for start in range(0, len(text), _SLICE):
-            found |= identifiers(_whole_words(text, start))
+            found |= identifiers(_whole_words(text, start), names=read + start < _SCAN_FOR_NAMES)
+        read += len(text)
         crowd = {sure: math.sqrt(1 + sum(s >= sure for s in found.values())) for sure in (0, 1)}
         for value, sure in found.items():
             scores[value] += weight * (1 if sure else _DOUBTFUL) / crowd[sure]

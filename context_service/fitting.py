@@ -41,6 +41,7 @@ class Fitting:
         settings: ContextSettings,
     ) -> None:
         self.model = model
+        self.labels = conversation.labels
         self._prompt = prompt
         self._conversation = conversation
         self._folds = folds

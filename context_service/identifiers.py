@@ -4,26 +4,36 @@ import re
 
 MAX_LENGTH = 240
 
-_SEPARATORS = str.maketrans(dict.fromkeys("\"'`<>{}[]|", " "))
+_SEPARATORS = str.maketrans(dict.fromkeys("\"'`<>{}|", " "))
 _JSON_KEY = re.compile(r'"[a-z_]{1,40}":')
 _SPACED_PATH = re.compile(r'"((?:~?/|[A-Z]:\\)[^"\s]{1,120} [^"\n]{0,120}\.\w{1,5})"')
 # Chinese and Japanese put no space before an id, so their characters are not part of one.
 _LETTER = r"A-Za-z0-9_\u00c0-\u052f"
+_ENDING = (
+    r"\.(py|[jt]sx?|go|rs|java|rb|[ch]|cpp|cs|php|sh|sql|md|txt|json|ya?ml|toml|ini|cfg|xml|html"
+    r"|css|csv|log|pdf|png|jpe?g|docx|xlsx|zip|com|org|net|io)\b"
+)
+_MAY_BE_EXACT = re.compile(rf"[0-9/@\\]|{_ENDING}|[A-Z][A-Z]{{5}}")
+_MAY_BE_NAME = re.compile(r"[0-9/@\\._-]|[A-Z][A-Z]")
 _CANDIDATE = re.compile(
-    r"(?<![a-z])[a-z][a-z0-9+]{1,20}://[^\s\\\u3000-\u303f\uff00-\uffef]++"
-    r"|(?<![A-Za-z])[A-Za-z]:\\[^\s:,;()]++"
-    rf"|[{_LETTER}/.~@#](?:[{_LETTER}/.~@+%-]|(?<=T\d\d):|(?<=T\d\d:\d\d):)++"
+    rf"""
+      (?<![a-z]) [a-z][a-z0-9+]{{1,20}}:// [^\s\\\]\u3000-\u303f\uff00-\uffef]++
+    | (?<![A-Za-z]) [A-Za-z]:\\ [^\s:,;()\]]++
+    | [{_LETTER}/.~@#] (?: [{_LETTER}/.~@+%-]
+                         | (?<=/) [\[(] [\w.]{{1,40}} [\])]    # a route's folder, such as /[id]
+                         | (?<=T\d\d): | (?<=T\d\d:\d\d):      # a timestamp's colons
+                       )++
+    """,
+    re.VERBOSE,
 )
 _EXACT = re.compile(
-    r"""
-      .*(://|:\\).+                              # a URL or a Windows path
-    | .+@.+\..+                                  # an email address
-    | [~.]*/.*\w.* | .*\w/.*(/|\.\w).*           # a path
-    | [\w.-]+\.(py|[jt]sx?|go|rs|java|rb|[ch]|cpp|cs|php|sh|sql|md|txt|json|ya?ml|toml|ini|cfg
-               |xml|html|css|csv|log|pdf|png|jpe?g|docx|xlsx|zip|com|org|net|io)
-    | \d{4}-\d\d-\d\d | \+?\d[\d/-]{4,} | \#\d+ | v?\d+(\.\d+){2,}   # a date, number or version
-    | (?!\d+(st|nd|rd|th|[ap]m|-[a-z]+)$|[\d-]+T\d)(?=.*\d)(?=.*[A-Za-z]).{4,}  # letters and digits
-    | [A-Z]{6}                                   # a booking code
+    rf"""
+      .*(://|:\\).+ | .+@.+\..+                               # a URL, Windows path or email address
+    | [~.]*/.*\w.* | .*\w/.*(/|\.\w).* | [\w.-]+{_ENDING}     # a path or a file's name
+    | \+?\d[\d/-]{{4,}} | \#\d+ | v?\d+(\.\d+){{2,}}          # a date, a number or a version
+    | (?!\d+(st|nd|rd|th|[ap]m|-[a-z]+)$|[\d-]+T\d)           # not 21st, 3-day or a timestamp,
+      (?=.*\d)(?=.*[A-Za-z]).{{4,}}                           # but any other letters with digits
+    | [A-Z]{{6}}                                              # a booking code
     """,
     re.VERBOSE,
 )
@@ -40,11 +50,14 @@ def readable(text: str) -> str:
     return "\\".join(pieces)
 
 
-def identifiers(text: str) -> dict[str, bool]:
-    """Each identifier in order, with whether its shape leaves no doubt that it is one."""
+def identifiers(text: str, *, names: bool = True) -> dict[str, bool]:
+    """Each identifier in order, with whether its shape leaves no doubt that it is one.
+
+    The doubtful `names` (`JFK`, `basic_economy`) are most of the work, as code is full of them.
+    """
     # Most words are plain or repeated, and dropping those first is far cheaper than a pattern.
     words = dict.fromkeys(_JSON_KEY.sub(" ", text).translate(_SEPARATORS).split())
-    unusual = " ".join([word for word in words if not word.isalpha() or not word.islower()])
+    unusual = " ".join(filter((_MAY_BE_NAME if names else _MAY_BE_EXACT).search, words))
     found = dict.fromkeys(_SPACED_PATH.findall(text), True)
     for candidate in dict.fromkeys(_CANDIDATE.findall(unusual)):
         word = _without_punctuation(candidate)
@@ -52,7 +65,7 @@ def identifiers(text: str) -> dict[str, bool]:
             continue
         if _EXACT.fullmatch(word):
             found[word] = True
-        elif _NAME.fullmatch(word):
+        elif names and _NAME.fullmatch(word):
             found[word] = False
     return found
 
@@ -60,6 +73,8 @@ def identifiers(text: str) -> dict[str, bool]:
 def _without_punctuation(word: str) -> str:
     # A URL may end in a bracket that it opened.
     word = word.rstrip(".,;:!?*-")
+    if not word.endswith(")"):
+        return word
     brackets = len(word) - len(word.rstrip(")"))
     unopened = min(brackets, word.count(")") - word.count("("))
     return word[:-unopened].rstrip(".,") if unopened > 0 else word

@@ -39,7 +39,7 @@ def climb(steps: Steps, stored: Checkpoint, may_fold: bool) -> Draft | Fold:
         return Fold(newest, covers, steps.budget.for_summary) if covers else None
 
     # 1. Nothing: the last layout still fits, and leaves out nothing that could be summarised.
-    if not steps.refused:
+    if not steps.budget.refused:
         draft = steps.whole(summary, layout) or steps.unchanged(summary, layout)
         if draft and not (draft.dropped and (ready or fold())):
             return draft

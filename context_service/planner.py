@@ -76,7 +76,7 @@ class Planner:
         return replace(
             layout,
             caps=caps,
-            refused=self._attempt.refused is not None,
+            refused=self.budget.refused,
             seen=seen,
             digest=self._transcript.digest(seen),
             summary_at=draft.summary and draft.summary.at,

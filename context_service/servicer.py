@@ -6,13 +6,15 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import structlog
+
 from context_service import requests
 from context_service.attempts import MAX_ATTEMPTS, Attempt, Ticket
 from context_service.clearing import Marker
 from context_service.conversation import Conversation, summary_proto
 from context_service.fitting import Fitted, Fitting
 from context_service.folds import Folds
-from context_service.metrics import Metrics
+from context_service.metrics import Metrics, outcome_of
 from context_service.record import Record
 from context_service.settings import ContextSettings
 from context_service.store import Key, Store
@@ -23,6 +25,8 @@ from pleat.models.interface import Refusal, Refused, Reply, Request
 from pleat.models.model import Model
 from pleat.models.refusals import read_refusal, refused
 from pleat.models.registry import Models
+
+log = structlog.get_logger()
 
 
 class ContextServicer:
@@ -44,7 +48,7 @@ class ContextServicer:
     async def Fit(self, request: context.FitRequest) -> context.FitResponse:
         prompt, rejection = request.prompt, request.rejection
         fitting = await self._fitting(prompt)
-        with self._counted() as attempts:
+        with self._counted(fitting) as attempts:
             attempt = Attempt()
             if request.HasField("rejection"):
                 scope = prompt.conversation.scope
@@ -67,7 +71,7 @@ class ContextServicer:
         params = requests.read_params(request.params_json, self._params)
         fitting = await self._fitting(prompt)
         asking = Request((), prompt.conversation.scope, "chat", prompt.tools, params)
-        with self._counted() as attempts:
+        with self._counted(fitting) as attempts:
             attempt = Attempt()
             while True:
                 fitted = await fitting.fit(attempt)
@@ -188,7 +192,7 @@ class ContextServicer:
         return False
 
     @contextlib.contextmanager
-    def _counted(self) -> Iterator[list[Fitted]]:
+    def _counted(self, fitting: Fitting) -> Iterator[list[Fitted]]:
         """Counts a call once, by its last attempt."""
         attempts: list[Fitted] = []
         try:
@@ -201,6 +205,23 @@ class ContextServicer:
         finally:
             if attempts:
                 self._metrics.fit(attempts[-1].report)
+                _log_fit(attempts[-1].report, fitting)
+
+
+def _log_fit(report: context.FitReport, fitting: Fitting) -> None:
+    if (outcome := outcome_of(report)) != "unchanged" or report.attempts > 1:
+        log.info(
+            "fit",
+            outcome=outcome,
+            model=fitting.model.name,
+            window=report.window,
+            tokens_before=report.tokens_before,
+            tokens_after=report.tokens_after,
+            shortened=len(report.shortened),
+            dropped=len(report.dropped),
+            attempts=report.attempts,
+            **fitting.labels,
+        )
 
 
 def _newest(record: Record) -> context.Summary | None:

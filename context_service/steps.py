@@ -28,12 +28,11 @@ class Steps:
         self, drafter: Drafter, budget: Budget, attempt: Attempt, carried: Sequence[str]
     ) -> None:
         self.budget = budget
-        self.refused = attempt.refused is not None
-        self.refused_again = self.refused and attempt.number > 2
+        self.refused_again = budget.refused and attempt.number > 2
         self._drafter = drafter
         self._transcript = drafter.transcript
         self._end = len(drafter.transcript.body)
-        self._refill = Refill(drafter, budget, attempt.halvings, carried)
+        self._refill = Refill(drafter, budget, attempt.halvings * budget.refused, carried)
 
     def whole(self, summary: Summary | None, layout: Layout | None) -> Draft | None:
         """The chat as it came, unless it was refused or has a summary made for this much room."""
@@ -94,7 +93,7 @@ class Steps:
             return None
         start = summary.covers if summary else 0
         covers = self._last_two(start)
-        if not (ahead or self.refused):
+        if not (ahead or budget.refused):
             covers = min(covers, self._oldest_within(start, int(budget.room * _KEPT_BY_FOLD)))
         if not ahead:  # What is kept must fit beside the summary.
             beside = budget.limit - budget.base - budget.for_summary // 2 - _SUMMARY_WRAPPING
@@ -104,7 +103,7 @@ class Steps:
         return covers if self._frees(range(start, covers), price) else None
 
     def half_full(self, draft: Draft, summary: Summary | None) -> bool:
-        half = self.budget.room // 2
+        half = max(self.budget.room // 2, self.budget.window // 2 - self.budget.base)
         if draft.tokens - self.budget.base <= half:
             return False
         start = max(summary.covers if summary else 0, draft.layout.cut)

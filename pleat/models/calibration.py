@@ -9,7 +9,8 @@ from pleat.tokens import PLAIN, Size, Tally
 
 _MIN_SAMPLE = 64  # Below this, a chat template's fixed tokens drown the ratio.
 _MEMORY = 30_000  # Tokens of past prompts that a new one is weighed against, at most.
-_RATIOS = (0.25, 8.0)
+_MIN_RATIO = 0.25
+MAX_RATIO = 4.0
 _MARGIN = 1.02  # Prompts in one script still differ a little.
 
 
@@ -77,8 +78,8 @@ class Calibration:
         scale = self.scale(tenant)
         rest = sum(scale.weigh(Size(n, s)) for s, n in sent.scripts.items() if s != script)
         # In a short prompt, a high ratio is more likely a template's preamble than the tokenizer.
-        most = min(1.7 + count / 500, _RATIOS[1])
-        seen = min(max((read - rest) / count, _RATIOS[0]), most)
+        most = min(1.7 + count / 500, MAX_RATIO)
+        seen = min(max((read - rest) / count, _MIN_RATIO), most)
         ratios = self._ratios.setdefault(tenant, {})
         old = ratios.get(script, _Ratio(seen, 0))
         if not refused:

@@ -26,6 +26,7 @@ def sure(text):
         "src/app/main.rs",
         "../lib/résumé.pdf",
         "~/notes",
+        "app/(shop)/[id]/page.tsx",
         "Makefile.toml",
         r"C:\Users\dev\new.txt",
         "https://example.org/a/b?c=1&d=%20#e",
@@ -33,7 +34,9 @@ def sure(text):
         "s3://bucket/key",
     ],
 )
-@pytest.mark.parametrize("sentence", ["See {}.", "({}), then", '"{}"', "订单{}，已发货", "`{}`"])
+@pytest.mark.parametrize(
+    "sentence", ["See {}.", "({}), then", '"{}"', "订单{}，已发货", "`{}`", "[{}]"]
+)
 def test_a_value_is_found_whole_whatever_surrounds_it(value, sentence):
     if "\\" in value and "订" in sentence:
         sentence = "订单 {} 已发货"

@@ -136,7 +136,7 @@ def test_the_same_request_gets_the_same_prompt_again(messages, window, compact, 
 
 
 @SEEDED
-@given(any_conversations(), st.booleans(), st.integers(2, 5), st.sampled_from([1.0, 0.6, 0.25]))
+@given(any_conversations(), st.booleans(), st.integers(2, 5), st.sampled_from([0.6, 0.25]))
 def test_the_prompt_after_a_refusal_is_smaller(messages, compact, number, share):
     record = Record()
     asked = [*chats.turns(1), *messages, chats.user("now")]

@@ -119,6 +119,14 @@ async def test_an_allowance_of_the_whole_window_is_lowered(start, believed, name
     assert 400 < rig.model.calls[-1].max_tokens == report.max_output_tokens < 2000
 
 
+@pytest.mark.parametrize(("request_size", "allowance"), [(200, 1900), (1500, 900)])
+async def test_an_allowance_gives_way_to_what_may_not_be_cut(start, request_size, allowance):
+    rig = await start(window=16_000, served=2000)
+    messages = [user(words(request_size))]
+    assert (await rig.chat(messages, max_output_tokens=allowance)).report.attempts == 2
+    assert rig.model.calls[-1].messages == messages
+
+
 async def test_a_models_own_output_cap_is_obeyed_from_then_on(start):
     rig = await start(window=16_000)
     rig.model.script(Refuse(400, "Range of max_tokens should be [1, 1024]"))
