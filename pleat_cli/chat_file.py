@@ -34,7 +34,7 @@ def read_chats(path: str) -> dict[str, Chat]:
     except UnicodeDecodeError:
         raise invalid(path, "is not UTF-8 text. Save it as UTF-8.") from None
     values = _values(text, path)
-    if all(isinstance(value, dict) and "role" in value for value in values.values()):
+    if any(isinstance(value, dict) and "role" in value for value in values.values()):
         values = {path: list(values.values())}
     return {place: _chat(value, place) for place, value in values.items()}
 

@@ -21,11 +21,9 @@ class Answer:
         # Chunks differ only in their delta, so what comes before it is encoded once.
         self._opening = b'data: %b,"choices":[{"index":0,"delta":' % encode(self._head)[:-1]
         self._role = {"role": "assistant"}
-        self._reasoned = False
 
-    def whole(self, reply: Reply, reasoning: str) -> JsonObject:
-        message = {"reasoning_content": reasoning, **reply.message} if reasoning else reply.message
-        choice = {"index": 0, "message": message, "finish_reason": reply.finish_reason}
+    def whole(self, reply: Reply) -> JsonObject:
+        choice = {"index": 0, "message": reply.message, "finish_reason": reply.finish_reason}
         return {
             **self._head,
             "object": "chat.completion",
@@ -41,17 +39,16 @@ class Answer:
             fields["content"] = text
         if reasoning := delta.reasoning:
             fields["reasoning_content"] = reasoning
-            self._reasoned = True
         if calls := delta.tool_calls:
             fields["tool_calls"] = [_call_piece(call) for call in calls]
         return b'%b%b,"finish_reason":null}]}\n\n' % (self._opening, encode(fields))
 
     def last_chunks(self, reply: Reply, include_usage: bool) -> bytes:
         """Deltas leave out extras such as signatures. SDKs merge these into their message."""
-        sent = ("role", "content", "tool_calls", *["reasoning_content"] * self._reasoned)
+        sent = ("role", "content", "reasoning_content", "tool_calls")
         delta = self._role | _without(reply.message, *sent)
         calls = [
-            {"index": index, **extras}
+            {"index": index, "function": {"arguments": ""}, **extras}
             for index, call in enumerate(reply.message.get("tool_calls") or ())
             if (extras := _without(call, "index", "id", "type", "function"))
         ]

@@ -73,17 +73,8 @@ async def complete(request: web.Request) -> web.StreamResponse:
     async with aclosing(events):
         if body.stream:
             return await _stream(request, events, answer, bool(body.stream_options.include_usage))
-        return await _whole(events, answer)
-
-
-async def _whole(events: Events, answer: Answer) -> web.Response:
-    reasoning = []
-    async for event in events:
-        if isinstance(event, Delta):
-            reasoning.append(event.reasoning)
-        elif isinstance(event, Reply):
-            reply = event
-    return json_response(answer.whole(reply, "".join(reasoning)), headers=fit_header(reply.report))
+        (reply,) = [event async for event in events if isinstance(event, Reply)]
+    return json_response(answer.whole(reply), headers=fit_header(reply.report))
 
 
 async def _stream(

@@ -5,7 +5,9 @@ import { button, byId } from "../shared/dom.js";
 import { complain, hush, tell } from "../shared/notice.js";
 import { propose, proposeWhenIdle } from "./proposals.js";
 import { reply } from "./reply.js";
-import { chat, conversation, followOtherTabs, save, startOver, takeReport, takeSummary } from "./state.js";
+import {
+  UNMARKED, chat, conversation, followOtherTabs, save, startOver, takeReport, takeSummary,
+} from "./state.js";
 import { drawMeter, drawPicker } from "./toolbar.js";
 import { drawTranscript, scrollToEnd } from "./transcript.js";
 
@@ -77,7 +79,7 @@ async function compact(instructions, signal) {
 
 async function clear(signal) {
   takeSummary(await call("clear", conversation(), signal));
-  Object.assign(chat, { used: 0, shortened: [], dropped: [] });
+  Object.assign(chat, { used: 0, ...UNMARKED });
 }
 
 // The service knows which summary still matches, so the page only has to ask.
@@ -85,7 +87,7 @@ async function edit(index, content, resend, signal) {
   chat.turns[index] = { message: { ...chat.turns[index].message, content } };
   if (resend) chat.turns.length = index + 1;
   if (index <= chat.summary?.upto) chat.summary = null;
-  Object.assign(chat, { shortened: [], dropped: [], activeAt: Date.now() });
+  Object.assign(chat, { ...UNMARKED, activeAt: Date.now() });
   saveAndDraw();
   takeSummary(await call("summary", conversation(), signal));
   if (resend) await answer(signal);
@@ -129,5 +131,6 @@ byId("end").onclick = () => act(end, () => button("End it anyway", () => act(sta
 
 followOtherTabs(() => running, draw);
 if (isUnanswered()) tell("The last message has no reply.", offerToRetry());
+drawTranscript(null);
 await drawPicker().catch(complain);
 draw();

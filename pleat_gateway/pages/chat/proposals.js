@@ -32,6 +32,6 @@ export async function propose(signal) {
 // A chat that went idle while the page was closed is due at once.
 export function proposeWhenIdle(isBusy) {
   clearTimeout(timer);
-  if (isBusy || chat.proposedAt === chat.activeAt) return;
+  if (isBusy || chat.proposedAt >= chat.activeAt) return;
   timer = setTimeout(() => propose().then(save, complain), chat.activeAt + IDLE_MS - Date.now());
 }

@@ -5,6 +5,9 @@ import { who } from "../shared/who.js";
 
 const KEY = `pleat.chat.${JSON.stringify([who.tenant, who.user])}`;
 
+// What the last report said of single messages.
+export const UNMARKED = { shortened: [], dropped: [], details: [] };
+
 const blank = () => ({
   // randomUUID is missing from pages served over plain HTTP.
   id: crypto.getRandomValues(new Uint32Array(4)).join("-"),
@@ -12,8 +15,7 @@ const blank = () => ({
   turns: [], // Each is { message, note }: an OpenAI message, and what to say under it.
   summary: null,
   clearedUpto: -1,
-  shortened: [],
-  dropped: [],
+  ...UNMARKED,
   used: 0,
   window: 0,
   activeAt: 0,
@@ -45,9 +47,9 @@ export function takeSummary(summary) {
   chat.summary = summary?.text ? summary : null;
 }
 
-export function takeReport({ summary, shortened, dropped, tokens_after, window }) {
+export function takeReport({ summary, shortened, dropped, details, tokens_after, window }) {
   takeSummary(summary);
-  Object.assign(chat, { shortened, dropped, window, used: tokens_after });
+  Object.assign(chat, { shortened, dropped, details, window, used: tokens_after });
 }
 
 // While `isBusy()`, this tab is itself about to save.

@@ -93,7 +93,11 @@ const clearedLine = () => el("li", { className: "fold cleared" }, line("Cleared 
 
 function summaryLine({ text, covers, at }) {
   const about = `The model reads this in place of ${count(covers, "message")}. Written ${when(at)}.`;
-  const body = el("div", { className: "summary" }, textOf(text), el("p", { className: "small" }, about));
+  const details = chat.details.join(", ");
+  const body = el("div", { className: "summary" },
+    textOf(text),
+    details && el("p", { className: "small" }, "Also kept exactly: ", el("code", {}, details)),
+    el("p", { className: "small" }, about));
   const show = (shown) => {
     summaryShown = shown;
     body.hidden = !shown;

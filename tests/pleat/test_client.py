@@ -1,0 +1,154 @@
+"""The client against real services. The gateway's tests and the docs' examples use it too."""
+
+import socket
+import subprocess
+import sys
+from contextlib import aclosing
+from datetime import UTC, datetime
+
+import pytest
+import trustme
+
+from pleat.client import Client, Delta, FitReport, PleatError, Reason, Reply, Tls
+from tests.pleat_gateway.chats import HI, WEATHER, long_chat, proposing, tool_round
+from tests.support.event_loop import eventually
+from tests.support.model_server import Gate, Refuse, Say
+
+
+@pytest.fixture
+def model(model_server):
+    return model_server.model("m")
+
+
+@pytest.fixture
+def start(serve, model_server):
+    models = dict.fromkeys(["m", "utility_model"], model_server.settings("m", retries=0))
+    return lambda **settings: serve(models=models, **settings)
+
+
+@pytest.fixture
+async def client(start):
+    return (await start()).client.using(tenant="shop", user="u")
+
+
+async def failure(call):
+    with pytest.raises(PleatError) as caught:
+        await call
+    return caught.value
+
+
+async def test_chat_yields_a_report_then_deltas_then_the_reply(client, model):
+    model.script(Say("Hello"))
+    report, delta, reply = [event async for event in client.chat(HI, model="m")]
+    assert (type(report), type(reply), delta) == (FitReport, Reply, Delta(text="Hello"))
+    assert reply.message == {"role": "assistant", "content": "Hello"}
+
+
+async def test_a_reply_of_only_calls_still_has_a_content_key(client, model):
+    model.script(Say(calls=[("c1", "weather", "{}")], usage=False))
+    reply = await client.reply(HI, model="m", tools=[WEATHER])
+    assert (reply.message, reply.usage) == (tool_round("")[1], None)
+
+
+async def test_closing_the_stream_stops_the_model(client, model):
+    model.script(Say(["So far", Gate()]))
+    async with aclosing(client.chat(HI, model="m")) as events:
+        while not isinstance(await anext(events), Delta):
+            pass
+    await eventually(lambda: model.calls[0].closed)
+
+
+async def test_fit_gives_back_dicts_of_any_size(client):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 9_000_000}}
+    messages = [*tool_round("Sunny"), {"role": "assistant", "content": "Sunny."}]
+    messages.append({"role": "user", "content": [image], "cache_control": {"type": "ephemeral"}})
+    assert (await client.fit(messages, model="m")).messages == messages
+
+
+async def test_a_rejection_gives_a_smaller_prompt_and_usage_can_show_truncation(client):
+    prompt = {"messages": long_chat(1500), "model": "m", "compact": False}
+    first = await client.fit(**prompt)
+    refusal = '{"error": {"message": "This model\'s maximum context length is 2000 tokens."}}'
+    second = await client.fit(**prompt, rejection=(first, 400, refusal))
+    assert second.report.tokens_after < second.report.window == 2000 < first.report.tokens_after
+    assert await client.report_usage(first, {"prompt_tokens": 100})
+    true_usage = {"prompt_tokens": second.report.tokens_after, "prompt_tokens_details": None}
+    assert not await client.report_usage(second, true_usage)
+
+
+async def test_summaries_are_made_cleared_and_forgotten_within_their_scope(client, model):
+    model.default, messages = "A summary.", long_chat(10)
+    made = await client.compact(messages, model="m", conversation_id="c", instructions="Keep dates")
+    assert "Keep dates" in model.calls[0].text
+    assert await client.get_summary(messages, conversation_id="c") == made.summary
+    assert await client.using(user="").get_summary(messages, conversation_id="c") is None
+    assert (await client.clear(messages, conversation_id="c")).cleared
+    assert (await client.forget_context(conversation_id="c")).conversations == 1
+    assert await client.get_summary(conversation_id="c") is None
+
+
+async def test_a_proposal_becomes_a_fact_and_is_forgotten(client, model):
+    model.default = proposing(("city", "Oslo"))
+    assert [p.value for p in (await client.distill("List facts.", 1)).proposals] == ["Oslo"]
+    said = [{"role": "user", "content": "I live in Oslo."}]
+    (proposal,) = (await client.propose(said, at=datetime(2019, 3, 4, 12, tzinfo=UTC))).proposals
+    assert "2019" in model.calls[-1].text
+    assert await client.get_proposal(proposal.id) == proposal
+    assert list((await client.list_proposals("pending")).proposals) == [proposal]
+
+    await client.resolve_proposal(proposal.id, "approve", edited_value="Oslo, Norway")
+    (fact,) = await client.list_facts()
+    assert fact.value == "Oslo, Norway"
+    two_targets = await failure(client.forget_facts(fact_id=fact.id, whole_tenant=True))
+    assert two_targets.reason is Reason.INVALID_REQUEST
+    assert (await client.forget_facts(fact_id=fact.id)).facts == 1
+
+
+async def test_an_error_has_its_reason_and_retry_time(client, model):
+    model.default = Refuse(429, "Slow down", {"Retry-After": "90"})
+    error = await failure(client.reply(HI, model="m"))
+    assert (error.reason, error.retry_after) == (Reason.RATE_LIMITED, 90)
+    error = await failure(client.fit(HI, model="other"))
+    assert (error.reason, error.retry_after) == (Reason.UNKNOWN_MODEL, None)
+
+
+async def test_failures_of_grpc_itself_have_reasons_too(start, model):
+    services = await start(limits={"max_request_bytes": 2000})
+    model.default = Say(gate=Gate())
+    late = await failure(services.client.using(timeout=0.05).reply(HI, model="m"))
+    assert late.reason is Reason.TIMED_OUT
+    large = await failure(services.client.fit(long_chat(50), model="m"))
+    assert large.reason is Reason.INVALID_REQUEST
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        nobody = f"127.0.0.1:{closed.getsockname()[1]}"
+        async with Client(nobody, services.addresses["context"]) as lost:
+            assert (await failure(lost.list_models())).reason is Reason.UNREACHABLE
+            assert (await failure(lost.list_facts())).reason is Reason.UNREACHABLE
+
+
+async def test_tokens_and_mutual_tls(start, tmp_path, monkeypatch):
+    authority, ca, pair = trustme.CA(), tmp_path / "ca.pem", tmp_path / "pair.pem"
+    authority.cert_pem.write_to_path(ca)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pair)
+    monkeypatch.setenv("A_TOKEN", token := "sixteen-characters")
+    services = await start(
+        tls={"cert_file": pair, "key_file": pair, "client_ca_file": ca},
+        access={"tokens": {"a": {"token_env": "A_TOKEN"}}},
+    )
+    address = services.addresses["context"]
+    async with Client(address, address, token=token, tls=Tls(ca, pair, pair)) as client:
+        assert len(await client.using(user="u").list_models()) == 2
+        refused = await failure(client.using(token="").list_models())
+        assert refused.reason is Reason.UNAUTHENTICATED
+        with pytest.raises(PleatError, match="one line"):
+            client.using(token=f"{token}\n")
+    async with Client(address, address, token=token, tls=Tls(ca)) as no_certificate:
+        assert (await failure(no_certificate.list_models())).reason is Reason.UNREACHABLE
+
+
+def test_importing_it_loads_no_server_code():
+    code = "import sys, pleat.client; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "grpc" in loaded
+    assert not loaded & {"aiohttp", "litellm", "pleat.server", "pydantic", "sqlalchemy", "tiktoken"}

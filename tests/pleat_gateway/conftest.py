@@ -1,0 +1,96 @@
+"""A gateway in front of real services and a scripted model, and a browser to look at it."""
+
+import shutil
+from dataclasses import dataclass
+
+import aiohttp
+import pytest
+from openai import AsyncOpenAI
+
+from pleat_cli.gateway import open_gateway
+from pleat_cli.settings import Settings
+from tests.support.services import Running
+
+
+@dataclass
+class Site:
+    url: str
+    services: Running
+    openai: AsyncOpenAI
+    http: aiohttp.ClientSession
+
+
+@pytest.fixture
+def model(model_server):
+    return model_server.model("m", window=4000, listed=True, strict=True)
+
+
+@pytest.fixture
+def utility(model_server):
+    """Writes the summaries and the proposals."""
+    return model_server.model("utility", default="The user asked about many things.")
+
+
+@pytest.fixture
+def gateway_for(cleanup):
+    """Runs only a gateway, and gives its URL."""
+
+    def start(addresses, gateway=(), **settings):
+        places = {f"{name}_address": addresses[name] for name in ("context", "distill")}
+        gateway = {"listen": "127.0.0.1:0", **places, **dict(gateway)}
+        checked = Settings(gateway=gateway, shutdown_seconds=0.1, **settings)
+        return cleanup.enter_async_context(open_gateway(checked))
+
+    return start
+
+
+@pytest.fixture
+def start(cleanup, serve, gateway_for, model_server, model, utility):
+    """Runs everything. Keywords are settings."""
+
+    async def start(context=(), gateway=(), **settings):
+        models = {
+            "m": model_server.settings("m", retries=0),
+            "utility_model": model_server.settings("utility", retries=0),
+        }
+        context = {"compact_model": "utility_model", "background_folds": False, **dict(context)}
+        services = await serve(context=context, **{"models": models, **settings})
+        url = await gateway_for(services.addresses, gateway, **settings)
+        openai = AsyncOpenAI(base_url=f"{url}/v1", api_key="any-text", max_retries=0)
+        http = aiohttp.ClientSession(url)
+        return Site(url, services, *[await cleanup.enter_async_context(c) for c in (openai, http)])
+
+    return start
+
+
+@pytest.fixture
+async def site(start):
+    return await start()
+
+
+@pytest.fixture
+async def browser():
+    from playwright.async_api import async_playwright
+
+    chromium = shutil.which("chromium")
+    assert chromium, "install Chromium, and put it on the PATH as `chromium`"
+    async with async_playwright() as playwright:
+        yield await playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(params=[(1280, 800), (360, 740)], ids=["desktop", "phone"])
+async def page(browser, request):
+    """Fails the test on a script error, a breach of the CSP, or a page wider than the screen."""
+    from playwright.async_api import expect
+
+    expect.set_options(timeout=30_000)
+    width, height = request.param
+    context = await browser.new_context(viewport={"width": width, "height": height})
+    page = await context.new_page()
+    faults = []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda m: "Content Security Policy" in m.text and faults.append(m.text))
+    yield page
+    assert faults == []
+    too_wide = "(all) => all.filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.tagName)"
+    assert await page.locator("html, #scroller").evaluate_all(too_wide) == []
