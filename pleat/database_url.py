@@ -17,7 +17,7 @@ def checked_url(url: str) -> str:
         parts = urlsplit(url)
         _ = parts.port
         # Otherwise a piece of the password is taken for the host, and the driver quotes that.
-        readable = parts.netloc.count("@") <= 1 and "@" not in parts.path + parts.fragment
+        readable = url.count("@") == parts.netloc.count("@") <= 1
     except ValueError:
         readable = False
     if not readable:

@@ -17,9 +17,10 @@ from pleat.server.settings import ServerSettings
 from pleat.startup import StartError
 from pleat_gateway.settings import GatewaySettings
 
-# The last three are what Kubernetes sets for a Service whose name starts with `pleat`.
-_NOT_SETTINGS = re.compile(
-    r"PLEAT_(CONFIG|TOKEN|DEMO_\w+|(\w+_)?(SERVICE_(HOST|PORT\w*)|PORT|PORT_\d+_\w+))"
+_NOT_A_SETTING = re.compile(
+    r"PLEAT_(CONFIG=|TOKEN=|DEMO_)"
+    # What Kubernetes sets for a Service whose name starts with `pleat`:
+    r"|PLEAT_(\w+_)?(SERVICE_HOST=|SERVICE_PORT|PORT=tcp://|PORT_\d+_TCP)"
 )
 
 Location = tuple[str, ...]
@@ -85,7 +86,7 @@ def _add_variables(table: Table, environment: Mapping[str, str]) -> dict[Locatio
     values = {
         name: _parsed(value)
         for name, value in sorted(environment.items())  # A table comes before its keys.
-        if name.startswith("PLEAT_") and not _NOT_SETTINGS.fullmatch(name)
+        if name.startswith("PLEAT_") and not _NOT_A_SETTING.match(f"{name}={value}")
     }
     secrets = {*_named_variables(table), *_named_variables(values)}
     return {_put(table, name, value): name for name, value in values.items() if name not in secrets}

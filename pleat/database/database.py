@@ -51,10 +51,10 @@ class Database:
             self._dialect.inline.dispose()
         self._dialect.engine.dispose()
 
-    async def check(self, folder: Path, name: str) -> bool:
-        """Whether `migrate` has work to do. Changes nothing, and refuses what it would refuse."""
+    async def check(self, folder: Path, name: str) -> None:
+        """Refuse a database that `migrate` would refuse, and change nothing."""
         with self._starting():
-            return bool(await self.read(Migrations(folder, name).pending))
+            await self.read(Migrations(folder, name).pending)
 
     async def migrate(self, folder: Path, name: str) -> None:
         """Run the folder's revisions in one transaction. Processes take turns."""
@@ -63,12 +63,15 @@ class Database:
             self._dialect.begin_migration(connection)
             Migrations(folder, name).run(connection)
 
-        if await self.check(folder, name):
-            with self._starting():
-                await self._run(self._dialect.writers, None, run, BULK_SECONDS)
+        await self.check(folder, name)  # Even beginning changes a SQLite file's header.
+        with self._starting():
+            await self._run(self._dialect.writers, None, run, BULK_SECONDS)
 
     async def peek(self, fn: Callable[[Connection], T]) -> T:
-        """One small indexed read, with no transaction and, on SQLite, no thread."""
+        """One small indexed read, with no transaction and, on SQLite, no thread.
+
+        `fn` must finish with its result: an open cursor would keep later peeks in the past.
+        """
         if self._dialect.inline:
             with contextlib.suppress(DBAPIError):  # The thread below waits, or reports it.
                 self._inline = self._inline or self._dialect.inline.connect()

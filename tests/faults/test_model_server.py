@@ -24,10 +24,10 @@ def server():
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def pleat(server, tmp_path_factory):
-    impatient = {"first_token_timeout": 1, "stall_timeout": 1}
     models = {
         "m": server.settings("m", api_key_env="MODEL_KEY"),
-        "impatient": server.settings("m", **impatient),
+        "hangs": server.settings("m", first_token_timeout=0.5),
+        "stalls": server.settings("m", stall_timeout=0.5),
     }
     url = f"sqlite:///{tmp_path_factory.mktemp('faults')}/pleat.db"
     async with as_process(database_url=url, models=models, env={"MODEL_KEY": KEY}) as pleat:
@@ -99,7 +99,7 @@ async def test_a_slow_reader_holds_the_model_back_instead_of_growing_memory(plea
 )
 async def test_a_stream_that_breaks_after_text_is_interrupted_and_not_repeated(pleat, model, fault):
     model.default = Say("Hi", fault=fault)
-    call = chat(pleat, "impatient" if fault == "stall" else "m")
+    call = chat(pleat, "stalls" if fault == "stall" else "m")
     assert await first_delta(call) == "Hi"
     assert await reason_of(call.read()) == "STREAM_INTERRUPTED"
     assert len(model.calls) == 1
@@ -107,7 +107,7 @@ async def test_a_stream_that_breaks_after_text_is_interrupted_and_not_repeated(p
 
 async def test_a_server_that_hangs_is_unavailable(pleat, model):
     model.default = Say(gate=Gate())
-    assert await reason_of(chat(pleat, "impatient")) == "MODEL_UNAVAILABLE"
+    assert await reason_of(chat(pleat, "hangs")) == "MODEL_UNAVAILABLE"
     await eventually(lambda: all(call.closed for call in model.calls))
 
 

@@ -14,6 +14,7 @@ from pleat.database_url import checked_url, without_password
         "postgresql://u:x@horse@db/pleat",
         "postgresql://u:horse/x@db/pleat",
         "postgresql://u:horse#x@db/pleat",
+        "postgresql://horse:1?x@db/pleat",
         "postgresql://u:horse",
     ],
 )

@@ -51,7 +51,7 @@ def test_variables_override_single_settings_of_the_file(load):
 
 def test_variables_that_are_meant_for_something_else_are_let_be(load):
     others = ["OPENAI_KEY", "TOKEN", "SERVICE_HOST", "PORT", "CONTEXT_PORT_50051_TCP_ADDR"]
-    assert load(FILE, **{f"PLEAT_{name}": "x" for name in others}) == load(FILE)
+    assert load(FILE, **{f"PLEAT_{name}": "tcp://x" for name in others}) == load(FILE)
 
 
 def test_a_file_from_windows_reads_the_same(load):
@@ -71,6 +71,7 @@ def test_a_file_from_windows_reads_the_same(load):
         ("[access.tokens.a]", {}, "access.tokens.a: needs either"),
         ("compact: true", {}, r"pleat.toml: is not valid TOML.*line 1"),
         ("", {"PLEAT_CONTEXT_LISTEN": "a:1"}, "PLEAT_CONTEXT_LISTEN.*PLEAT_CONTEXT__LISTEN"),
+        ("", {"PLEAT_PORT": "8080"}, "PLEAT_PORT.*is not a setting"),
         ("", {"PLEAT_LIMITS__MAX_CALLS": "horse"}, r"max_calls \(PLEAT_LIMITS__MAX_CALLS\): "),
         ("", {"PLEAT_DATABASE_URL": "mysql://u:horse@db"}, "PLEAT_DATABASE_URL.*must start"),
     ],

@@ -85,10 +85,11 @@ class Postgres:
                 process.send_signal(signal.SIGCONT)
 
     def _run(self, program: str, *arguments: str) -> None:
+        # Not subprocess's own `user`, which takes a true fork: that crashes once gRPC has started.
+        become = ["runuser", "-u", self._user, "--"] if self._user else []
         subprocess.run(
-            [self._programs / program, "-D", "data", *arguments],
+            [*become, self._programs / program, "-D", "data", *arguments],
             cwd=self._folder,
-            user=self._user,
             check=True,
             stdout=subprocess.DEVNULL,
         )

@@ -1,7 +1,7 @@
 import asyncio
 
 import pytest
-from sqlalchemy import inspect
+from sqlalchemy import inspect, text
 
 from pleat.database import Database
 from pleat.startup import StartError
@@ -15,9 +15,8 @@ async def tables(database):
 
 async def test_only_the_missing_revisions_run(database, revisions):
     await database.migrate(revisions(), "notes")
-    assert await database.check(revisions(ADD_TAGS), "notes")
     await database.migrate(revisions(ADD_TAGS), "notes")
-    assert not await database.check(revisions(ADD_TAGS), "notes")
+    await database.migrate(revisions(ADD_TAGS), "notes")
     assert await tables(database) == {"notes", "notes_version", "tags"}
 
 
@@ -31,7 +30,8 @@ async def test_a_newer_database_is_refused(database, revisions):
     await database.migrate(revisions(ADD_TAGS), "notes")
     with pytest.raises(StartError, match=r"newer release.* r2.* r1"):
         await database.migrate(revisions(), "notes")
-    assert not await database.check(revisions(ADD_TAGS), "notes")
+    version = await database.read(lambda each: each.scalar(text("SELECT * FROM notes_version")))
+    assert version == "r2"
 
 
 async def test_many_can_migrate_at_once(database_url, revisions, cleanup):
