@@ -80,7 +80,9 @@ class Catalogue:
         return self._provider_of.get(model, ""), model
 
     def entry(self, provider: str, model: str) -> Entry:
-        for name in f"{provider}/{model}", model.removeprefix("converse/"):
+        if provider == "bedrock":
+            model = model.removeprefix("converse/")
+        for name in f"{provider}/{model}", model:
             if self._provider_of.get(name) == provider:
                 return Entry(msgspec.json.decode(self._entries[name]))
         return Entry({})

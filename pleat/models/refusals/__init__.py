@@ -13,11 +13,9 @@ from pleat.models.refusals.quotations import without_quotations
 from pleat.models.refusals.words import plain_words
 from pleat.redact import redact
 
-_WAIT = re.compile(
-    r"(?:again|retry|wait|resets?)\D{0,24}?((?:\d{1,6}(?:\.\d{1,9})? ?(?:ms|[hms])[a-z]* ?){1,3})"
-)
-_SECONDS = {"ms": 0.001, "mil": 0.001, "h": 3600, "m": 60, "s": 1}
-_BUSY = re.compile(r"overload|unavailable|internal|server.?error|time.?out|timed out|try again")
+_SPAN = r"(\d+(?:\.\d+)?) ?(ms|milli|h|m|s)(?:ours?|in(?:ute)?s?|s?ec(?:ond)?s?)?(?![a-z])"
+_WAIT = re.compile(rf"(?:again|retry|wait|resets?)[^\d.]{{0,24}}((?:{_SPAN} ?){{1,3}})")
+_SECONDS = {"ms": 0.001, "milli": 0.001, "h": 3600, "m": 60, "s": 1}
 _BAD_KEY = re.compile(
     r"(invalid|incorrect|missing|expired|no) \S{0,3}api.?key|api.?key (is )?(not valid|invalid|"
     r"expired|missing)|authentication.?error|unauthenticated"
@@ -82,7 +80,7 @@ def _meaning(refusal: Refusal) -> tuple[Reason, str]:
     status, message = refusal.status, refusal.message.lower()
     if status in (401, 403) or _BAD_KEY.search(message):
         return Reason.MODEL_AUTH, "The provider refused Pleat's key. Check the model's api_key_env."
-    if status >= 500 or status in (408, 424) or (status == 200 and _BUSY.search(message)):
+    if status >= 500 or status in (200, 408, 424):
         return Reason.MODEL_UNAVAILABLE, "The model is not available. Try again."
     if 300 <= status < 400:
         return Reason.MODEL_REJECTED, "Pleat follows no redirects. Set api_base to the new address."
@@ -98,5 +96,5 @@ def _wait(message: str) -> float | None:
     """The time in "try again in 1m30s", in seconds."""
     if not (match := _WAIT.search(message)):
         return None
-    spans = re.findall(r"([\d.]+) ?(ms|mil|[hms])", match[1])
-    return sum(float(number) * _SECONDS[unit] for number, unit in spans)
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, match[1]))
+    return seconds if seconds < 1e7 else None

@@ -19,7 +19,7 @@ _FIGURE = re.compile(r"token|ctx|context|len|limit|max|^(actual|requested)", re.
 _ECHOES = {"input", "inputs", "messages", "prompt", "request", "choices", "content", "usage"}
 _ECHOES |= {"failed_generation", "flagged_input", "headers", "delta", "output", "instructions"}
 # The status of an error that is named in words only, as inside a stream.
-_STATUSES = {"overloaded_error": 529, "api_error": 500, "server_error": 500}
+_STATUSES = {"invalid_request_error": 400, "BadRequestError": 400, "validation": 422}
 _STREAM_LINE = re.compile(r"^(?:data|error): ?(.+)", re.MULTILINE)
 _MARKUP = re.compile(r"<[/!]?[a-zA-Z][^<>]{0,200}>")
 

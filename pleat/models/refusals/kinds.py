@@ -14,7 +14,8 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _RATE = _any_of(
     r"\brate ?limit|throttl|\bquota\b|resource exhausted|concurrency limit|\b[io]?[tr]p[mdh]\b",
     r"(?:/ ?|\b(?:per|each|every|this|a|last|current) )(?:min|minute|sec|second|hour|day|month)\b",
-    r"too many (?:concurrent )?requests|too (?:fast|often|quickly)|\b(?:daily|hourly|monthly|weekly|today)\b",
+    r"too many (?:concurrent )?requests|too (?:fast|often|quickly)",
+    r"\b(?:daily|hourly|monthly|weekly|today)\b",
 )
 _MONEY = re.compile(r"\b(?:credits?|balance|afford|billing|payment|funds|spend\w*)\b")
 _EXCESS = _any_of(
@@ -49,7 +50,8 @@ _OTHER_THING = _any_of(
 _TOOLS = r"(?:tools|functions|(?:tool|function) (?:use|usage|call\w*))"
 _NO_TOOLS = _any_of(
     r"\b(?:not|no|lacks?|without|cannot|unable)(?: \w+){0,4} (?:support\w*|use|accept|handle|allow"
-    rf"|call|have|offer|capable|compatible|trained)(?: for| of| with| the| native| using)* {_TOOLS}\b",
+    r"|call|have|offer|capable|compatible|trained)"
+    rf"(?: for| of| with| the| native| using)* {_TOOLS}\b",
     rf"(?<!parallel )(?<!for )\b{_TOOLS}:?(?: \w+){{0,3}} (?:unsupported|disabled|unavailable"
     r"|not (?:\w+ )?(?:supported|enabled|available|allowed|permitted|implemented)|requires? --)",
     rf"\b(?:unsupported|unrecognized|unknown|unexpected)(?: \w+){{0,3}}:? {_TOOLS}(?:$|[.,])",

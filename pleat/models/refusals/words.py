@@ -62,7 +62,8 @@ _HOMONYMS = {
     r"index (?:is )?out of range": "bug",
     r"\b(?:access|auth\w*|bearer|api|session|page|unexpected|invalid|special|security) tokens?\b"
     r"|\btoken (?:has |is )?(?:expired|invalid)": "credential",
-    r"\b(?:invalid|malformed|extra|(?:check|reformat) your) inputs?\b|\binput (?=validation|should be)": "",
+    r"\b(?:invalid|malformed|extra|(?:check|reformat) your) inputs?\b": "",
+    r"\binput (?=validation|should be)": "",
     r"chat.completions?|error (?:message|response)|new (?:chat|conversation)": "",
 }
 _RULES = [

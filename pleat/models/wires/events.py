@@ -8,6 +8,7 @@ from pleat.models.wires.chunks import Broken, Chunk, Declined
 from pleat.models.wires.lines import MAX_EVENT_BYTES, Lines
 
 _decode = msgspec.json.Decoder(Chunk).decode
+_DATA = (b"data", "\ufeffdata".encode())
 _FAILED_EVENTS = (b"error", b"response.failed")
 
 
@@ -22,7 +23,7 @@ class EventReader:
     def feed(self, data: bytes) -> Iterator[Chunk]:
         for line in self._lines.feed(data):
             field, _, value = line.partition(b":")
-            if field == b"data":
+            if field in _DATA:
                 if not (self._data or self._failed) and (chunk := _read(value)):
                     yield chunk
                 elif value.strip() == b"[DONE]":

@@ -106,8 +106,7 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 
 @functools.cache
-def _library() -> tuple[Any, Any]:
-    """LiteLLM, and the HTTP client that it is to use."""
+def _library() -> Any:
     os.environ.update(_ENVIRONMENT)
     import litellm
     from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
@@ -117,22 +116,28 @@ def _library() -> tuple[Any, Any]:
     litellm.disable_hf_tokenizer_download = True
     litellm.disable_anthropic_gemini_context_caching_transform = True
     logging.getLogger("LiteLLM").disabled = True  # Its lines quote prompts and keys.
-    hooks = {"request": [_keep_keys_home], "response": [_catch_refusal]}
-    client = AsyncHTTPHandler(event_hooks=hooks, follow_redirects=False)
-    litellm.aclient_session = client.client  # For providers that it calls with OpenAI's SDK.
-    return litellm, client
+    create_client = AsyncHTTPHandler.create_client
+
+    def watched_client(*arguments: Any, **options: Any) -> "httpx.AsyncClient":
+        client: httpx.AsyncClient = create_client(*arguments, **options)
+        client.event_hooks = {"request": [_keep_keys_home], "response": [_catch_refusal]}
+        return client
+
+    # No one client can be passed in: each provider wants its own kind.
+    AsyncHTTPHandler.create_client = watched_client
+    litellm.aclient_session = AsyncHTTPHandler().client  # For those called with OpenAI's SDK.
+    return litellm
 
 
 async def _keep_keys_home(request: "httpx.Request") -> None:
-    endpoint = _call.get().endpoint
-    if endpoint.settings.api_base:
+    settings = _call.get().endpoint.settings
+    if settings.api_base and not settings.api_key_env:
         for name in _KEY_HEADERS:
-            if not endpoint.key or endpoint.key not in request.headers.get(name, ""):
-                request.headers.pop(name, None)
+            request.headers.pop(name, None)
 
 
 async def _catch_refusal(response: "httpx.Response") -> None:
-    """LiteLLM's exceptions lose the body and can change the status."""
+    """LiteLLM's exceptions lose the body and can change the status. Redirects end here too."""
     if response.status_code >= 300:
         error = await declined(response.status_code, response.headers, response.aiter_bytes())
         _call.get().declined = error
@@ -142,10 +147,8 @@ async def _catch_refusal(response: "httpx.Response") -> None:
 async def _complete(
     endpoint: Endpoint, request: Request, send: Callable[[Chunk], Awaitable[None]]
 ) -> None:
-    litellm, client = _library()
+    litellm = _library()
     arguments = _arguments(litellm, endpoint, request)
-    if endpoint.provider not in ("azure", "openai"):
-        arguments["client"] = client
     _call.set(call := _Call(endpoint))
     try:
         stream = await litellm.acompletion(**arguments)
