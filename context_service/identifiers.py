@@ -5,6 +5,7 @@ import re
 MAX_LENGTH = 240
 
 _SEPARATORS = str.maketrans(dict.fromkeys("\"'`<>{}|", " "))
+_JSON_START = re.compile(r'[\[{]\s*["\[{]')
 _JSON_KEY = re.compile(r'"[a-z_]{1,40}":')
 _SPACED_PATH = re.compile(r'"((?:~?/|[A-Z]:\\)[^"\s]{1,120} [^"\n]{0,120}\.\w{1,5})"')
 # Chinese and Japanese put no space before an id, so their characters are not part of one.
@@ -42,7 +43,7 @@ _NAME = re.compile(r"[A-Z][A-Z_-]{2,}|\w+[_/][\w/-]+|\d{4}|[\d-]+T[\d:.+Z-]+|[a-
 
 def readable(text: str) -> str:
     """JSON with its escapes undone, so that `\\n` does not join two words."""
-    if "\\" not in text or not text.startswith(("{", "[")):
+    if "\\" not in text or not _JSON_START.match(text):
         return text
     pieces = text.split("\\\\")
     for escape, meaning in (("\\n", "\n"), ("\\t", " "), ("\\r", " "), ('\\"', '"'), ("\\/", "/")):
