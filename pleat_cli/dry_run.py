@@ -60,7 +60,8 @@ def dry_run(
     try:
         uvloop.run(each_chat())
     except PleatError as error:  # It may quote the file or a model server.
-        raise PleatError(error.reason, one_line(error.message)) from None
+        lines = map(one_line, error.message.split("\n"))
+        raise PleatError(error.reason, "\n".join(lines)) from None
     return 0
 
 

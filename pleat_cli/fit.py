@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help="the model to fit to (default: the file's)")
     parser.add_argument("--window", type=count, metavar="TOKENS", help="use at most this window")
     parser.add_argument("--no-compact", action="store_true", help="never fold, so call no model")
-    parser.add_argument("--all", action="store_true", help="list every message")
+    parser.add_argument("--all", action="store_true", help="list every message and detail")
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
@@ -83,8 +83,9 @@ def _show(result: JsonObject, chat: Chat, arguments: argparse.Namespace) -> None
     if report["repairs"]:
         repairs = Counter(r["kind"].removeprefix("REPAIR_KIND_").lower() for r in report["repairs"])
         facts.add_row("Repairs", ", ".join(f"{n} {kind}" for kind, n in repairs.items()))
-    if report["details"]:
-        facts.add_row("Details", plain(" ".join(report["details"])))
+    if details := report["details"]:
+        shown = details if arguments.all or len(details) <= 8 else [*details[:8], "…"]
+        facts.add_row("Details", plain(f"{len(details)} kept exactly: {' '.join(shown)}"))
     if report["fold_error"]:
         facts.add_row("No summary", plain(report["fold_error"]))
         facts.add_row("", "Until one can be written, the messages to fold are left out.")

@@ -12,6 +12,7 @@ from pleat.errors import PleatError, Reason
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),  # The server sets the limit.
     ("grpc.enable_http_proxy", 0),  # A proxy that is meant for the internet would see every chat.
+    ("grpc.use_local_subchannel_pool", 1),  # So that closing a client closes its connections.
     ("grpc.lb_policy_name", "round_robin"),  # A name may stand for several replicas.
     ("grpc.max_reconnect_backoff_ms", 1000),  # gRPC would shun a restarted service for minutes.
 )

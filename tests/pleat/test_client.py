@@ -45,7 +45,7 @@ async def test_chat_yields_a_report_then_deltas_then_the_reply(client, model):
 
 
 async def test_a_reply_of_only_calls_still_has_a_content_key(client, model):
-    model.script(Say(calls=[("c1", "weather", "{}")], usage=False))
+    model.script(Say(calls=[("c1", "look_up", "{}")], usage=False))
     reply = await client.reply(HI, model="m", tools=[WEATHER])
     assert (reply.message, reply.usage) == (tool_round("")[1], None)
 

@@ -2,9 +2,10 @@
 
 import json
 
+from tests.support.chats import calls, result, turns, user
 from tests.support.model_server import Say
 
-HI = [{"role": "user", "content": "Hi"}]
+HI = [user("Hi")]
 HTML = '<img src=x onerror="document.title=1"><b>bold</b> &amp; </div><script>alert(1)</script>'
 WEATHER = {
     "type": "function",
@@ -15,22 +16,13 @@ WEATHER = {
 }
 
 
-def long_chat(turns):
+def long_chat(count):
     """About 100 tokens a turn, and then a question."""
-    messages = []
-    for turn in range(turns):
-        messages.append({"role": "user", "content": f"Tell me about topic {turn}."})
-        messages.append({"role": "assistant", "content": "There is much to say. " * 14})
-    return [*messages, {"role": "user", "content": "What came first?"}]
+    return [*turns(count, 42), user("What came first?")]
 
 
-def tool_round(result):
-    call = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
-    return [
-        {"role": "user", "content": "How is the weather?"},
-        {"role": "assistant", "content": None, "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": "c1", "content": result},
-    ]
+def tool_round(content):
+    return [user("How is the weather?"), calls("c1"), result("c1", content)]
 
 
 def proposing(*pairs):

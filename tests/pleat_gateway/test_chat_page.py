@@ -1,6 +1,7 @@
 """The chat page in Chromium, at desktop and phone width."""
 
 import json
+import re
 
 import pytest
 from playwright.async_api import expect
@@ -97,7 +98,7 @@ async def test_what_was_cleared_reaches_no_model_again(page, site, model, utilit
     utility.default = proposing()
     await open_chat(page, site, long_chat(2)[:-1])
     await send(page, "/clear")
-    await edit(page, 0, "Tell me about topic 9.")
+    await edit(page, 0, "question 9")
     await send(page, "A fresh start")
     await page.reload()
     await expect(page.locator(".turn")).to_have_count(6)
@@ -106,7 +107,7 @@ async def test_what_was_cleared_reaches_no_model_again(page, site, model, utilit
     await expect(page.get_by_role("status")).to_contain_text("nothing new to remember")
     for call in model.calls[-1], utility.calls[-1]:
         assert "A fresh start" in call.text
-        assert "about topic" not in call.text
+        assert not re.search(r"(question|answer) \d", call.text)
 
 
 async def test_shortened_and_dropped_messages_are_marked(page, start):
