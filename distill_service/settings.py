@@ -2,11 +2,12 @@
 
 from pydantic import Field
 
+from pleat.addresses import Address
 from pleat.settings import Section
 
 
 class DistillSettings(Section):
-    listen: str = "127.0.0.1:50052"
+    listen: Address = "127.0.0.1:50052"
     """The address that the service answers on."""
 
     retention_days: float | None = Field(default=None, gt=0, le=36_500)

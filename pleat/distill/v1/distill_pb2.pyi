@@ -159,7 +159,7 @@ class Proposal(_message.Message):
     status: Global___ProposalStatus.ValueType
     """Where it stands."""
     replaces: _builtins.str
-    """The value that approval would replace. Empty for none."""
+    """The one value that approval would replace, or did. Empty for none."""
     conversation_id: _builtins.str
     """The conversation that it came from. Empty when that had no id."""
     model: _builtins.str
@@ -279,11 +279,11 @@ class Withheld(_message.Message):
     KNOWN_FIELD_NUMBER: _builtins.int
     REFUSED_BEFORE_FIELD_NUMBER: _builtins.int
     no_evidence: _builtins.int
-    """No message of the user supports it."""
+    """No message of the user supports it, or it is blank."""
     secret: _builtins.int
     """It holds a secret."""
     known: _builtins.int
-    """It is already a fact, or pending."""
+    """It is already a fact, is pending, or came from the same messages before."""
     refused_before: _builtins.int
     """A reviewer rejected or dismissed it before."""
     def __init__(
@@ -390,11 +390,11 @@ class DistillRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
     prompt: _builtins.str
-    """The whole prompt. It should ask for a JSON array. Required."""
+    """The whole prompt. It should ask for a JSON array. Secrets are redacted. Required."""
     message_count: _builtins.int
     """How many messages the prompt shows: `turns` must be below it."""
     max_proposals: _builtins.int
-    """The most proposals to keep. Unset means 10."""
+    """The most proposals to keep, from 0 to 1,000. Unset means 10."""
     model: _builtins.str
     """Empty means `utility_model`."""
     @_builtins.property
@@ -470,9 +470,11 @@ class ProposeRequest(_message.Message):
     model: _builtins.str
     """Empty means `utility_model`."""
     instructions: _builtins.str
-    """What is worth remembering. Empty for the default."""
+    """What is worth remembering, in at most 10,000 code points. Empty for the default.
+    Messages that were read under other instructions are read again.
+    """
     max_proposals: _builtins.int
-    """The most proposals to keep. Unset means 10."""
+    """The most proposals to keep, from 0 to 1,000. Unset means 10."""
     @_builtins.property
     def conversation(self) -> _chat_pb2.Conversation:
         """The whole transcript."""
@@ -512,7 +514,9 @@ class ProposeResponse(_message.Message):
     COST_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def proposals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Proposal]:
-        """Grounded ones first."""
+        """The undecided ones that this transcript gave, grounded ones first. A repeat of
+        the call gives them again.
+        """
 
     @_builtins.property
     def dropped(self) -> Global___Dropped:
@@ -675,18 +679,25 @@ class ResolveProposalRequest(_message.Message):
     NOTE_FIELD_NUMBER: _builtins.int
     EDITED_VALUE_FIELD_NUMBER: _builtins.int
     KEEP_BOTH_FIELD_NUMBER: _builtins.int
+    REPLACES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The proposal's id."""
     decision: Global___Decision.ValueType
     """What was decided. Required."""
     reviewer: _builtins.str
-    """Who decided, for the fact's history."""
+    """Who decided, for the fact's history. At most 256 code points."""
     note: _builtins.str
-    """Why. Empty for none."""
+    """Why, in at most 2,000 code points. Secrets are redacted. Empty for none."""
     edited_value: _builtins.str
-    """With an approval: the value to remember in place of the proposed one."""
+    """With an approval: the value to remember in place of the proposed one. At most
+    500 code points, and neither blank nor a secret.
+    """
     keep_both: _builtins.bool
     """With an approval: add the value beside the one that it would replace."""
+    replaces: _builtins.str
+    """With an approval: the `replaces` that the reviewer saw. If the approval would
+    now replace another value, the proposal comes back stale. Unset skips this check.
+    """
     @_builtins.property
     def scope(self) -> _chat_pb2.Scope:
         """The proposal's scope."""
@@ -701,14 +712,20 @@ class ResolveProposalRequest(_message.Message):
         note: _builtins.str = ...,
         edited_value: _builtins.str | None = ...,
         keep_both: _builtins.bool = ...,
+        replaces: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_edited_value", b"_edited_value", "edited_value", b"edited_value", "scope", b"scope"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_edited_value", b"_edited_value", "_replaces", b"_replaces", "edited_value", b"edited_value", "replaces", b"replaces", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_edited_value", b"_edited_value", "decision", b"decision", "edited_value", b"edited_value", "id", b"id", "keep_both", b"keep_both", "note", b"note", "reviewer", b"reviewer", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_edited_value", b"_edited_value", "_replaces", b"_replaces", "decision", b"decision", "edited_value", b"edited_value", "id", b"id", "keep_both", b"keep_both", "note", b"note", "replaces", b"replaces", "reviewer", b"reviewer", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__edited_value: _TypeAlias = _typing.Literal["edited_value"]  # noqa: Y015
     _WhichOneofArgType__edited_value: _TypeAlias = _typing.Literal["_edited_value", b"_edited_value"]  # noqa: Y015
+    _WhichOneofReturnType__replaces: _TypeAlias = _typing.Literal["replaces"]  # noqa: Y015
+    _WhichOneofArgType__replaces: _TypeAlias = _typing.Literal["_replaces", b"_replaces"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__edited_value) -> _WhichOneofReturnType__edited_value | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__replaces) -> _WhichOneofReturnType__replaces | None: ...
 
 Global___ResolveProposalRequest: _TypeAlias = ResolveProposalRequest  # noqa: Y015
 
@@ -810,7 +827,9 @@ class ForgetRequest(_message.Message):
     fact_id: _builtins.str
     """One fact of the scope, with its history."""
     conversation_id: _builtins.str
-    """Everything that came from one conversation of the scope."""
+    """Everything that came from one conversation of the scope. A fact that had an
+    earlier value from another conversation goes back to it.
+    """
     whole_user: _builtins.bool
     """Everything of the scope's user. Must be true."""
     whole_tenant: _builtins.bool

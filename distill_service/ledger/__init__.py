@@ -1,0 +1,1 @@
+"""The store of proposals, decisions and facts. Functions take the connection last."""
