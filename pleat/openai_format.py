@@ -73,7 +73,7 @@ def tool_from_openai(tool: Mapping[str, Any], field: str = "tool") -> chat.Tool:
         return chat.Tool(
             name=function.pop("name"),
             description=_take(function, "description"),
-            parameters_json=None if parameters is None else dump(parameters),
+            parameters_json="" if parameters is None else dump(parameters),
             extra_json=_extra_json(extra, function=function),
         )
     except _MALFORMED as error:
