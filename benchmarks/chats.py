@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import string
 import sysconfig
 from functools import cache
 from pathlib import Path
@@ -43,6 +44,21 @@ def coding_agent(count: int, seed: int = 0) -> list[Message]:
     while len(agent.messages) < count:
         agent.task()
     return agent.messages[:count]
+
+
+def turns_of(chat: list[Message]) -> list[int]:
+    """The length of the history each time that the model was asked."""
+    return [index for index, message in enumerate(chat) if message["role"] == "assistant"]
+
+
+def unseen(chat: list[Message]) -> list[Message]:
+    """A copy in which no message has been cached: each ends in a new word or has a new call id."""
+    mark = "".join(random.choices(string.ascii_lowercase, k=6))
+    text = json.dumps(chat).replace('"call_', f'"call_{mark}')
+    return [
+        m | {"content": f"{m['content']} {mark}"} if m["role"] != "tool" and m["content"] else m
+        for m in json.loads(text)
+    ]
 
 
 @cache

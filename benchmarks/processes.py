@@ -1,0 +1,130 @@
+"""Starts what is measured, each as users run it, and reads its CPU time and memory."""
+
+import asyncio
+import json
+import os
+import secrets
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+import psutil
+
+from benchmarks import peers
+from benchmarks.upstream import MODELS
+from demo.local_model import free_port
+
+KEY = f"sk-{secrets.token_hex(16)}"
+WINDOW = 128_000
+
+
+@dataclass(frozen=True)
+class Process:
+    address: str
+    seconds_to_ready: float
+    _root: psutil.Process
+
+    def cpu(self) -> float:
+        """Milliseconds, its threads and children included."""
+        return 1000 * sum(sum(each.cpu_times()[:2]) for each in self._family())
+
+    def memory(self) -> float:
+        """Resident megabytes."""
+        return sum(each.memory_info().rss for each in self._family()) / 1e6
+
+    def _family(self) -> list[psutil.Process]:
+        return [self._root, *self._root.children(recursive=True)]
+
+
+@asynccontextmanager
+async def upstream() -> AsyncIterator[Process]:
+    port = free_port()
+    async with _run([sys.executable, "-m", "benchmarks.upstream", str(port)], port) as process:
+        yield process
+
+
+@asynccontextmanager
+async def services(models: Process, **context: object) -> AsyncIterator[Process]:
+    """Both services in one process, with metrics, logs and SQLite on."""
+    port, metrics, distill = free_port(), free_port(), free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {
+            "PLEAT_DATABASE_URL": f"sqlite:///{folder}/pleat.db",
+            "PLEAT_METRICS_LISTEN": f"127.0.0.1:{metrics}",
+            "PLEAT_CONTEXT": json.dumps({"listen": f"127.0.0.1:{port}", **context}),
+            "PLEAT_DISTILL": json.dumps({"listen": f"127.0.0.1:{distill}"}),
+            "PLEAT_MODELS": json.dumps(
+                {name: _model(name, models) | {"window": WINDOW} for name in MODELS}
+            ),
+        }
+        command = [sys.executable, "-m", "pleat_cli", "serve"]
+        async with _run(command, port, settings, f"{metrics}/healthz") as process:
+            yield process
+
+
+@asynccontextmanager
+async def gateway(behind: Process) -> AsyncIterator[Process]:
+    port = free_port()
+    section = {"listen": f"127.0.0.1:{port}", "context_address": behind.address}
+    command = [sys.executable, "-m", "pleat_cli", "gateway"]
+    async with _run(command, port, {"PLEAT_GATEWAY": json.dumps(section)}) as process:
+        yield process
+
+
+@asynccontextmanager
+async def litellm_proxy(models: Process) -> AsyncIterator[Process]:
+    """With no database and no callbacks, which is its fastest."""
+    port = free_port()
+    listed = [
+        {"model_name": name, "litellm_params": _model(name, models) | {"api_key": "none"}}
+        for name in MODELS
+    ]
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as config:
+        print(json.dumps({"model_list": listed}), file=config, flush=True)
+        command = [str(peers.installed("litellm") / "litellm"), "--config", config.name]
+        command += ["--host", "127.0.0.1", "--port", str(port), "--telemetry", "False"]
+        variables = peers.variables() | {"LITELLM_MASTER_KEY": KEY}
+        async with _run(command, port, variables, f"{port}/health/liveliness") as process:
+            yield process
+
+
+def _model(name: str, models: Process) -> dict[str, object]:
+    return {"model": f"openai/{name}", "api_base": f"http://{models.address}/v1"}
+
+
+@asynccontextmanager
+async def _run(
+    command: Sequence[str], port: int, variables: Mapping[str, str] = {}, ready: str = ""
+) -> AsyncIterator[Process]:
+    """`ready` is the port and path that say so. Without it, any answer on `port` does."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("PLEAT_")}
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start would compile every module.
+    with tempfile.TemporaryFile() as log:
+        started = time.perf_counter()
+        child = await asyncio.create_subprocess_exec(
+            *command, env={**inherited, **variables}, stdout=log, stderr=log
+        )
+        try:
+            while not await _answers(f"http://127.0.0.1:{ready or port}", strictly=bool(ready)):
+                if child.returncode is not None:
+                    log.seek(0)
+                    sys.exit(f"{Path(command[0]).name} did not start:\n{log.read().decode()}")
+                await asyncio.sleep(0.02)
+            seconds = time.perf_counter() - started
+            yield Process(f"127.0.0.1:{port}", seconds, psutil.Process(child.pid))
+        finally:
+            with suppress(ProcessLookupError):
+                child.kill()
+            await child.wait()
+
+
+async def _answers(url: str, *, strictly: bool) -> bool:
+    with suppress(aiohttp.ClientError):
+        async with aiohttp.request("GET", url) as response:
+            return response.ok or not strictly
+    return False

@@ -1,0 +1,84 @@
+"""What a benchmark measured, as a table and as a chart."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+
+
+@dataclass(frozen=True)
+class Row:
+    """The same work on both sides. Less is better, and `target` is the ratio to reach."""
+
+    work: str
+    unit: str
+    pleat: float
+    peer: float
+    peer_name: str
+    target: float | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.peer / self.pleat
+
+    @property
+    def missed(self) -> bool:
+        return self.target is not None and self.ratio < self.target
+
+
+def percentile(values: Sequence[float], percent: int) -> float:
+    return statistics.quantiles(values, n=100, method="inclusive")[percent - 1]
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 10 else f"{value:.2g}"
+
+
+def table(head: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
+    rows = [head, ["---"] * len(head), *lines]
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in rows)
+
+
+def comparison(rows: Iterable[Row]) -> str:
+    lines = (
+        [
+            row.work,
+            f"{figure(row.pleat)} {row.unit}",
+            f"{figure(row.peer)} {row.unit} ({row.peer_name})",
+            f"{figure(row.ratio)}×",
+            f"{row.target:g}×{', **missed**' if row.missed else ''}" if row.target else "",
+        ]
+        for row in rows
+    )
+    return table(["Work", "Pleat", "Peer", "Ratio", "Target"], lines)
+
+
+def chart(rows: Sequence[Row]) -> str:
+    """A bar for each ratio, on a log scale, with a tick at its target."""
+    left, width, step = 500, 300, 24
+    most = max(row.ratio for row in rows)
+    height = 50 + step * len(rows)
+
+    def length(ratio: float) -> int:
+        return max(1, round(width * math.log(ratio) / math.log(most)))
+
+    shapes = [
+        '<rect width="100%" height="100%" fill="#fff"/>',
+        '<text x="12" y="22" font-weight="bold">Times less than the peer '
+        "(log scale; a tick marks each target)</text>",
+    ]
+    for place, row in enumerate(rows):
+        y = 40 + step * place
+        colour = "#c2712e" if row.missed else "#3b6ea5"
+        label, tick = escape(f"{row.work} ({row.peer_name})"), length(row.target or 1)
+        shapes += [
+            f'<text x="{left - 10}" y="{y + 13}" text-anchor="end">{label}</text>',
+            f'<rect x="{left}" y="{y}" width="{length(row.ratio)}" height="17" fill="{colour}"/>',
+            f'<rect x="{left + tick}" y="{y - 2}" width="2" height="21"/>',
+            f'<text x="{left + max(tick, length(row.ratio)) + 8}" y="{y + 13}">'
+            f"{figure(row.ratio)}×</text>",
+        ]
+    size = f'viewBox="0 0 {left + width + 60} {height}"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
+    return "\n".join([opening, *shapes, "</svg>\n"])

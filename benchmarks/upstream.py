@@ -1,0 +1,58 @@
+"""The model server that both sides call: `python -m benchmarks.upstream PORT`.
+
+It does as little as it can, since it shares the machine with what is measured.
+"""
+
+import asyncio
+import sys
+
+import msgspec
+import uvloop
+from aiohttp import web
+
+# Each model's number of chunks, and the seconds between them.
+MODELS = {"short": (5, 0), "paced": (250, 0.02), "slow": (60, 1)}
+WORD = "word "
+
+
+class _Request(msgspec.Struct):
+    model: str
+
+
+def _event(**fields: object) -> bytes:
+    head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "m"}
+    return b"data: %b\n\n" % msgspec.json.encode(head | fields)
+
+
+_CHUNK = _event(choices=[{"index": 0, "delta": {"content": WORD}, "finish_reason": None}])
+_STOP = _event(choices=[{"index": 0, "delta": {}, "finish_reason": "stop"}])
+
+
+async def _complete(request: web.Request) -> web.StreamResponse:
+    body = await request.read()
+    chunks, pause = MODELS[msgspec.json.decode(body, type=_Request).model]
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    now = asyncio.get_running_loop().time
+    start = now()
+    for number in range(chunks):
+        if pause:
+            await asyncio.sleep(start + number * pause - now())
+        await response.write(_CHUNK)
+    read = len(body) // 4
+    usage = {"prompt_tokens": read, "completion_tokens": chunks, "total_tokens": read + chunks}
+    await response.write_eof(_STOP + _event(choices=[], usage=usage) + b"data: [DONE]\n\n")
+    return response
+
+
+if __name__ == "__main__":
+    app = web.Application(client_max_size=1 << 28)
+    app.router.add_post("/v1/chat/completions", _complete)
+    web.run_app(
+        app,
+        host="127.0.0.1",
+        port=int(sys.argv[1]),
+        backlog=4096,
+        handler_cancellation=True,
+        loop=uvloop.new_event_loop(),
+    )

@@ -1,0 +1,3 @@
+module pleat
+
+go 1.21
