@@ -61,7 +61,9 @@ async def over_grpc(services: Process) -> AsyncIterator[Caller]:
                 if event.delta.text:
                     yield event.delta.text
 
-        yield Caller(lambda m, said: pieces(context.ChatRequest(prompt=prompt(said, m))), (services,))
+        yield Caller(
+            lambda m, said: pieces(context.ChatRequest(prompt=prompt(said, m))), (services,)
+        )
 
 
 @asynccontextmanager

@@ -80,5 +80,7 @@ def chart(rows: Sequence[Row]) -> str:
             f"{figure(row.ratio)}×</text>",
         ]
     size = f'viewBox="0 0 {left + width + 60} {height}"'
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
+    )
     return "\n".join([opening, *shapes, "</svg>\n"])

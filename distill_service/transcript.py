@@ -71,7 +71,9 @@ class Transcript:
         answers = _ASKS_FOR_SECRET.search(asked[-100:]) and _ONE_MIXED_WORD.fullmatch(text[:200])
         if found := [text.strip()] if answers else secrets_in(text):
             text = REDACTED if answers else redact(text)
-            self._secrets.extend(s for s in found if len(s) >= _MIN_ECHO and s not in self._secrets)
+            # A key of several lines is known again by its longest.
+            echoes = (max(secret.split("\n"), key=len).strip() for secret in found)
+            self._secrets += (s for s in echoes if len(s) >= _MIN_ECHO and s not in self._secrets)
         for secret in self._secrets:
             text = text.replace(secret, REDACTED)
         return text.replace("\0", " ")  # PostgreSQL cannot store it.
