@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks import peers
 from benchmarks.upstream import MODELS
-from demo.local_model import free_port
+from demo.processes import free_port
 
 KEY = f"sk-{secrets.token_hex(16)}"
 WINDOW = 128_000

@@ -32,7 +32,7 @@ class Metrics:
         self._withheld = counter("withheld", "Items that a later stage withheld.", "reason")
         self._answers = counter("usable_answers", "Answers that were a JSON array.")
         self._unusable = counter("unusable_answers", "Answers that could not be read.", "cause")
-        self._proposals = counter("proposals", "Proposals that became pending.")
+        self._proposals = counter("proposals", "Those that Distill gave or Propose stored.")
         self._decisions = counter("decisions", "Decisions of reviewers.", "decision")
         self._by_model = counter(
             "model_decisions", "Decisions, by the model that proposed.", "model", "decision"
@@ -58,7 +58,7 @@ class Metrics:
 
     def called(self, record: Record) -> None:
         self._answers.inc(record.answers)
-        self._proposals.inc(record.stored)
+        self._proposals.inc(record.proposed)
         for series, counts in (
             (self._dropped, record.dropped),
             (self._withheld, record.withheld),

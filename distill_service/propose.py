@@ -59,7 +59,7 @@ class Proposer:
                 added = await database.write(
                     partial(intake.add, job, found, unread, part.finished, capped)
                 )
-                record.stored += added.pop("stored", 0)
+                record.proposed += added.pop("stored", 0)
                 record.dropped["capped"] += added.pop("capped", 0)
                 record.withheld.update(added)
                 place = part.end

@@ -10,7 +10,7 @@ WITHHELD_REASONS = ("no_evidence", "secret", "known", "refused_before")
 class Record:
     model: str
     answers: int = 0  # Usable ones.
-    stored: int = 0
+    proposed: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     withheld: Counter[str] = field(default_factory=Counter)
     unusable: Counter[str] = field(default_factory=Counter)

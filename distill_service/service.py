@@ -69,6 +69,7 @@ class Servicer:
                 await ask_once(reader, prompt, cap, record), request.message_count, cap
             )
             record.dropped.update(distilled.dropped)
+            record.proposed = len(distilled.proposals)
         return pb.DistillResponse(
             proposals=[pb.Proposal(**asdict(each)) for each in distilled.proposals],
             dropped=pb.Dropped(**record.dropped),
@@ -132,7 +133,7 @@ class Servicer:
             raise PleatError(Reason.UNUSABLE_ANSWER, message) from None
         finally:
             self._metrics.called(record)
-            if record.stored:
+            if record.proposed:
                 self._queue_changed.set()
             log.info("distilled", **vars(record))
 

@@ -1,20 +1,14 @@
 """The official Node SDK against the gateway. The checks are in node_sdk.mjs."""
 
-import asyncio
-import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support.model_server import Say
+from tests.support.programs import run
 
 SDK = "openai@6"  # Version 7 needs Node 22, which Debian does not have.
-
-
-async def run(*command, **options):
-    process = await asyncio.create_subprocess_exec(*command, **options)
-    assert await process.wait() == 0
 
 
 @pytest.mark.node
@@ -26,6 +20,6 @@ async def test_the_node_sdk_works_unchanged(site, model, tmp_path):
     model.script(*tool_loop, *tool_loop, "It fits.", Say("Half of the", fault="end"))
 
     sdk_settings = {"OPENAI_BASE_URL": f"{site.url}/v1", "OPENAI_API_KEY": "any-text"}
-    await run("node", script, env=os.environ | sdk_settings)
+    await run("node", script, env=sdk_settings)
     for answered in model.calls[1], model.calls[3]:
         assert [m["content"] for m in answered.messages[2:]] == ["1 degrees", "2 degrees"]

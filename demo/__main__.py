@@ -1,0 +1,55 @@
+"""`make demo`: a chat overflows a real model, gets its answer, and gives facts to approve."""
+
+import asyncio
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+from demo.processes import exit_on_signals
+from demo.stack import OWN_MODEL, model_settings, pleat, settings_for
+from demo.tour import fit_and_answer, propose_and_decide, show_metrics
+from pleat.client import Client, PleatError
+from pleat_cli.terminal import console
+
+WINDOW = 1280
+BELIEVED_WINDOW = 32_768  # Too high on purpose, so that the server has to refuse.
+
+
+async def tour(settings: dict[str, str]) -> None:
+    async with Client(settings["CONTEXT__LISTEN"], settings["DISTILL__LISTEN"]) as client:
+        user = client.using(tenant="demo", user="user-1")
+        # A real model's window may cost dollars to overflow, so the request narrows it.
+        await fit_and_answer(user, window=WINDOW if OWN_MODEL else None)
+        await propose_and_decide(user)
+
+
+def main() -> None:
+    exit_on_signals()
+    started = time.monotonic()
+    with model_settings(WINDOW) as model, tempfile.TemporaryDirectory() as name:
+        if OWN_MODEL:
+            console.print(
+                f"Model: {OWN_MODEL}, of whose window the chat may use {WINDOW:,} tokens."
+            )
+        else:
+            model["window"] = BELIEVED_WINDOW
+            console.print(
+                f"Model: SmolLM2-360M, which is tiny, so its words are crude. Ollama serves it with "
+                f"a window of {WINDOW:,} tokens, and Pleat's settings wrongly say "
+                f"{BELIEVED_WINDOW:,}. To use your own: PLEAT_DEMO_MODEL=openai/gpt-4o-mini make demo"
+            )
+        settings = settings_for(model, Path(name)) | {"CONTEXT__BACKGROUND_FOLDS": "false"}
+        with pleat("serve", settings, Path(name)):
+            try:
+                asyncio.run(tour(settings))
+            except PleatError as error:
+                sys.exit(f"{error.reason}: {error.message}")
+            with urllib.request.urlopen(f"http://{settings['METRICS_LISTEN']}/metrics") as page:
+                show_metrics(page.read().decode())
+    console.print(f"\nDone in {time.monotonic() - started:.0f} s. `make up` serves the chat page.")
+
+
+if __name__ == "__main__":
+    main()

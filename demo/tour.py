@@ -1,0 +1,113 @@
+"""What the demo asks of the services, and how it shows their answers."""
+
+from collections.abc import Iterable
+
+from google.protobuf.message import Message
+from rich.padding import Padding
+
+from demo.chat import long_chat
+from pleat.client import Client, Delta, FitReport, Reply
+from pleat.context.v1.context_pb2 import RejectionKind, WindowSource
+from pleat.distill.v1.distill_pb2 import ProposeResponse
+from pleat_cli.terminal import console, plain
+
+_SHORT_CHAT = [
+    {"role": "user", "content": "I live in Leeds. I am vegetarian. I ride a red bicycle."},
+    {"role": "assistant", "content": "Good to know."},
+]
+
+
+async def fit_and_answer(client: Client, window: int | None) -> None:
+    messages = long_chat()
+    largest = max(len(m["content"]) for m in messages if m["role"] == "tool")
+    _heading("1. A chat that is too long")
+    _line(f"{len(messages)} messages, with a tool result of {largest:,} characters.")
+    _line(f"The last one asks: {messages[-1]['content']}")
+
+    _heading("2. Chat")
+    async for event in client.chat(
+        messages,
+        model="utility_model",
+        conversation_id="trip",
+        window=window,
+        params=None if window else {"temperature": 0},
+    ):
+        match event:
+            case FitReport():
+                _show_attempt(event)
+            case Delta():
+                console.print("".join(filter(str.isprintable, event.text)), end="", style="green")
+            case Reply():
+                console.print()
+                spent = ", ".join(f"{c.spent:,} for the {c.purpose}" for c in event.report.costs)
+                _line(f"Tokens spent: {spent or 'the server did not say'}.")
+                details = event.report.details
+
+    _heading("3. GetSummary")
+    if summary := await client.get_summary(messages, conversation_id="trip"):
+        _line(f"It covers {summary.covers} messages, up to number {summary.upto}:")
+        _line(summary.text, "cyan")
+    _line(f"Kept exactly, by code: {' '.join(details)}")
+
+
+async def propose_and_decide(client: Client) -> None:
+    _heading("4. Propose, from the same chat")
+    first = await client.propose(long_chat(), conversation_id="trip", max_proposals=4)
+    _show_proposals(first)
+    if len(first.proposals) < 2:
+        _line("That is too few to approve one and reject another.")
+        return
+
+    _heading("5. A person decides")
+    kept, *_, refused = first.proposals
+    await client.resolve_proposal(kept.id, "approve", reviewer="demo")
+    await client.resolve_proposal(refused.id, "reject", reviewer="demo")
+    _line(f"Approved: {kept.name} = {kept.value}")
+    _line(f"Rejected: {refused.name} = {refused.value}")
+    _line(f"Facts now: {'; '.join(f'{f.name} = {f.value}' for f in await client.list_facts())}")
+
+    _heading("6. Propose, when the user says it all again in a new chat")
+    again = await client.propose(long_chat(), conversation_id="again", max_proposals=4)
+    _show_proposals(again)
+
+
+def show_metrics(page: str) -> None:
+    _heading("7. The metrics that moved")
+    for line in page.splitlines():
+        series, _, value = line.rpartition(" ")
+        if series.startswith("pleat_") and "_total" in series and float(value):
+            _line(f"{series} {float(value):.0f}")
+
+
+def _show_attempt(report: FitReport) -> None:
+    if report.rejection:
+        kind = RejectionKind.Name(report.rejection).removeprefix("REJECTION_KIND_")
+        _line(f"The model server refused it: {kind}.", "red")
+    source = WindowSource.Name(report.window_source).removeprefix("WINDOW_SOURCE_").lower()
+    _line(
+        f"Attempt {report.attempts}: window {report.window:,} ({source}), sends "
+        f"{report.tokens_after:,} of {report.tokens_before:,} tokens. {report.summary.covers} "
+        f"messages folded, {len(report.shortened)} shortened, {len(report.dropped)} dropped. "
+        + report.fold_error
+    )
+
+
+def _show_proposals(response: ProposeResponse) -> None:
+    for proposal in response.proposals:
+        doubt = "" if proposal.grounded else " (not in the user's words)"
+        _line(f"{proposal.name} = {proposal.value}{doubt}", "bold")
+        _line(f"message {proposal.evidence[0].index}: {proposal.evidence[0].quote}", "dim", 4)
+    _line(f"Dropped: {', '.join(_counts(response.dropped))}")
+    _line(f"Withheld: {', '.join(_counts(response.withheld))}")
+
+
+def _counts(counters: Message) -> Iterable[str]:
+    return (f"{field.name} {getattr(counters, field.name)}" for field in counters.DESCRIPTOR.fields)
+
+
+def _heading(text: str) -> None:
+    console.print(f"\n{text}", style="bold")
+
+
+def _line(text: str, style: str = "", indent: int = 2) -> None:
+    console.print(Padding.indent(plain(text, style), indent))
