@@ -6,6 +6,7 @@ MAX_LENGTH = 240
 
 _SEPARATORS = str.maketrans(dict.fromkeys("\"'`<>{}|", " "))
 _JSON_START = re.compile(r'[\[{]\s*["\[{]')
+_CODE_POINT = re.compile(r"\\u([0-9a-fA-F]{4})")
 _JSON_KEY = re.compile(r'"[a-z_]{1,40}":')
 _SPACED_PATH = re.compile(r'"((?:~?/|[A-Z]:\\)[^"\s]{1,120} [^"\n]{0,120}\.\w{1,5})"')
 # Chinese and Japanese put no space before an id, so their characters are not part of one.
@@ -48,7 +49,12 @@ def readable(text: str) -> str:
     pieces = text.split("\\\\")
     for escape, meaning in (("\\n", "\n"), ("\\t", " "), ("\\r", " "), ('\\"', '"'), ("\\/", "/")):
         pieces = [piece.replace(escape, meaning) for piece in pieces]
-    return "\\".join(pieces)
+    return "\\".join(_CODE_POINT.sub(_character, piece) for piece in pieces)
+
+
+def _character(escape: re.Match[str]) -> str:
+    code = int(escape[1], 16)
+    return " " if 0xD800 <= code <= 0xDFFF else chr(code)
 
 
 def identifiers(text: str, *, names: bool = True) -> dict[str, bool]:

@@ -13,8 +13,13 @@ from demo.tour import fit_and_answer, propose_and_decide, show_metrics
 from pleat.client import Client, PleatError
 from pleat_cli.terminal import console
 
-WINDOW = 1280
+WINDOW = 2048
 BELIEVED_WINDOW = 32_768  # Too high on purpose, so that the server has to refuse.
+_OWN = f"Model: {OWN_MODEL}, of whose window the chat may use {WINDOW:,} tokens."
+_LOCAL = f"""\
+Model: SmolLM2-360M. It is tiny, so its words are crude.
+Ollama serves it with a window of {WINDOW:,} tokens. Pleat is wrongly told {BELIEVED_WINDOW:,}.
+To use your own: PLEAT_DEMO_MODEL=openai/gpt-4o-mini make demo"""
 
 
 async def tour(settings: dict[str, str]) -> None:
@@ -29,17 +34,9 @@ def main() -> None:
     exit_on_signals()
     started = time.monotonic()
     with model_settings(WINDOW) as model, tempfile.TemporaryDirectory() as name:
-        if OWN_MODEL:
-            console.print(
-                f"Model: {OWN_MODEL}, of whose window the chat may use {WINDOW:,} tokens."
-            )
-        else:
+        if not OWN_MODEL:
             model["window"] = BELIEVED_WINDOW
-            console.print(
-                f"Model: SmolLM2-360M, which is tiny, so its words are crude. Ollama serves it with "
-                f"a window of {WINDOW:,} tokens, and Pleat's settings wrongly say "
-                f"{BELIEVED_WINDOW:,}. To use your own: PLEAT_DEMO_MODEL=openai/gpt-4o-mini make demo"
-            )
+        console.print(_OWN if OWN_MODEL else _LOCAL)
         settings = settings_for(model, Path(name)) | {"CONTEXT__BACKGROUND_FOLDS": "false"}
         with pleat("serve", settings, Path(name)):
             try:

@@ -25,6 +25,5 @@ def long_chat() -> list[JsonObject]:
             "tool_calls": [{"id": "call_2", "type": "function", "function": search}],
         },
         {"role": "tool", "tool_call_id": "call_2", "content": json.dumps(rooms, indent=2)},
-        {"role": "assistant", "content": "I found 120 rooms, from 38 euros a night."},
         question,
     ]

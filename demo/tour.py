@@ -1,5 +1,6 @@
 """What the demo asks of the services, and how it shows their answers."""
 
+import re
 from collections.abc import Iterable
 
 from google.protobuf.message import Message
@@ -11,10 +12,6 @@ from pleat.context.v1.context_pb2 import RejectionKind, WindowSource
 from pleat.distill.v1.distill_pb2 import ProposeResponse
 from pleat_cli.terminal import console, plain
 
-_SHORT_CHAT = [
-    {"role": "user", "content": "I live in Leeds. I am vegetarian. I ride a red bicycle."},
-    {"role": "assistant", "content": "Good to know."},
-]
 
 
 async def fit_and_answer(client: Client, window: int | None) -> None:
@@ -39,7 +36,7 @@ async def fit_and_answer(client: Client, window: int | None) -> None:
                 console.print("".join(filter(str.isprintable, event.text)), end="", style="green")
             case Reply():
                 console.print()
-                spent = ", ".join(f"{c.spent:,} for the {c.purpose}" for c in event.report.costs)
+                spent = ", ".join(f"{c.spent:,} ({c.purpose})" for c in event.report.costs)
                 _line(f"Tokens spent: {spent or 'the server did not say'}.")
                 details = event.report.details
 
@@ -66,9 +63,13 @@ async def propose_and_decide(client: Client) -> None:
     _line(f"Rejected: {refused.name} = {refused.value}")
     _line(f"Facts now: {'; '.join(f'{f.name} = {f.value}' for f in await client.list_facts())}")
 
-    _heading("6. Propose, when the user says it all again in a new chat")
-    again = await client.propose(long_chat(), conversation_id="again", max_proposals=4)
+    _heading("6. Propose, when the user says it again in a new chat")
+    repeated = [long_chat()[refused.evidence[-1].index]]
+    _line(repeated[0]["content"], "dim")
+    again = await client.propose(repeated, conversation_id="again", max_proposals=4)
     _show_proposals(again)
+    back = any(proposal.value == refused.value for proposal in again.proposals)
+    _line(f"The rejected value {'came back under another name' if back else 'is not among them'}.")
 
 
 def show_metrics(page: str) -> None:
@@ -76,7 +77,8 @@ def show_metrics(page: str) -> None:
     for line in page.splitlines():
         series, _, value = line.rpartition(" ")
         if series.startswith("pleat_") and "_total" in series and float(value):
-            _line(f"{series} {float(value):.0f}")
+            name = re.sub(r'model="\w+",|,model="\w+"', "", series)
+            _line(f"{name} {float(value):.0f}")
 
 
 def _show_attempt(report: FitReport) -> None:

@@ -27,6 +27,11 @@ def allowance(items: int) -> int:
     return _TOKENS_TO_THINK + items * _TOKENS_PER_ITEM
 
 
+def items_within(tokens: int) -> int:
+    """How many items of the usual, short kind so many output tokens hold."""
+    return max(1, tokens * 2 // _TOKENS_PER_ITEM)
+
+
 def items_of(reply: Reply, *, wrapped: bool) -> list[Any]:
     """With `wrapped` we asked for an object and allowed nulls, so we take both away again."""
     if reply.finish_reason == "length":

@@ -3,9 +3,10 @@
 import asyncio
 import re
 from collections.abc import MutableMapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from distill_service.answers import Unusable, allowance, items_of
+from distill_service.answers import Unusable, allowance, items_of, items_within
 from distill_service.prompt import Prompt
 from distill_service.reading import Part, Place, line, next_part
 from distill_service.record import Record
@@ -68,17 +69,20 @@ class Asker:
     async def ask(
         self, turns: Sequence[Turn], start: Place, known: Sequence[str]
     ) -> tuple[Part, list[Any]]:
-        """An answer that was cut off is asked for once more, with more room."""
+        """An answer that was cut off is asked for once more, with more room or for fewer items."""
         roomy = fell_back = False
         while True:
             room = await self._reader.room()
             output = allowance(self._prompt.most)
             output = min(output * 4, room // 2) if roomy else min(output, room // 4)
+            most = min(self._prompt.most, items_within(output)) if roomy else self._prompt.most
+            prompt = replace(self._prompt, most=most)
             facts, part = await asyncio.to_thread(self._cut, turns, start, known, room - output)
-            messages = self._prompt.messages(facts, map(line, part.shown), wrapped=self._wrapped)
+            messages = prompt.messages(facts, map(line, part.shown), wrapped=self._wrapped)
             params: dict[str, Any] = {"temperature": 0}
             if self._wrapped:
-                params["response_format"] = self._prompt.response_format()
+                shown = part.shown[0].index, part.shown[-1].index
+                params["response_format"] = prompt.response_format(*shown)
             try:
                 if reply := await self._reader.ask(messages, params, output):
                     if fell_back:

@@ -30,13 +30,14 @@ suggested, small talk, and guesses.
 
 # After the conversation, since a small model that reads that last only copies it out.
 _TASK = """\
-What did the user tell about themselves that is worth noting? Greetings, questions and what the \
-assistant said are not facts. Give each fact once, and at most {most}, as a JSON object:
-- "name": its topic in a word or two, like job, hobby or family; reuse a known fact's name if it fits
-- "value": the fact in a few of the user's own words, in their language and script
-- "turns": the number of the user's message that says it, in an array
+Go through the user's messages above. List what the user says that is worth noting: one entry for \
+each different fact, at most {most}. Skip greetings, questions and everything that the assistant \
+says. Each entry is a JSON object:
+- "value": the fact, brief, in the user's own words, language and script
+- "name": a label of one or two words for its kind; reuse a known fact's name for the same kind
+- "turns": the numbers of the messages that say it
 - "confidence": from 0 to 1
-Answer on one line, only with {form}"""
+Answer only with {form}"""
 _AS_ARRAY = "a JSON array, which is [] if there are none."
 _AS_OBJECT = f'a JSON object whose "{WRAPPER}" is an array, empty if there are none.'
 
@@ -57,18 +58,22 @@ class Prompt:
             _TASK.format(most=self.most, form=_AS_OBJECT if wrapped else _AS_ARRAY),
         ]
         if facts := "\n".join(known):
-            blocks.insert(0, f"Known already, so not to be repeated:\n{marked('known', facts)}")
+            blocks.insert(0, f"Noted before, so not to be repeated:\n{marked('known', facts)}")
         return [
             chat.Message(role=chat.ROLE_SYSTEM, content=system),
             chat.Message(role=chat.ROLE_USER, content="\n\n".join(blocks)),
         ]
 
-    def response_format(self) -> JsonObject:
-        """OpenAI's strict form: an object at the root, and null for what is optional."""
+    def response_format(self, first: int, last: int) -> JsonObject:
+        """OpenAI's strict form: an object at the root, and null for what is optional.
+
+        The bounds keep a small model from citing what it was not shown, or counting on for ever.
+        """
+        turn = {"type": "integer", "minimum": first, "maximum": last}
         fact = _object(
+            value={"type": "string"},  # First, so that the name is chosen to suit it.
             name={"type": "string"},
-            value={"type": "string"},
-            turns={"type": "array", "items": {"type": "integer"}},
+            turns={"type": "array", "items": turn, "maxItems": 4},
             confidence={"type": ["number", "null"]},
         )
         schema = _object(**{WRAPPER: {"type": "array", "items": fact, "maxItems": self.most}})

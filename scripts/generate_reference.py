@@ -1,4 +1,4 @@
-"""Write the API reference from the protos' comments: `python -m scripts.generate_reference FILE`."""
+"""Write the API reference from the protos: `python -m scripts.generate_reference FILE`."""
 
 import subprocess
 import sys

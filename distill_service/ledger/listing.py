@@ -14,7 +14,12 @@ from pleat.distill.v1 import distill_pb2 as pb
 from pleat.errors import PleatError, Reason, invalid
 
 _PAGE_SIZE, _MAX_PAGE_SIZE = 50, 500
-_KNOWN_FACTS, _KNOWN_PENDING = 100, 50
+_KNOWN_FACTS = 100
+_KNOWN_OTHERS = {
+    pb.PROPOSAL_STATUS_PENDING: 50,
+    pb.PROPOSAL_STATUS_REJECTED: 20,
+    pb.PROPOSAL_STATUS_DISMISSED: 20,
+}
 
 
 def find(owner: int, proposal_id: str, connection: Connection, *, lock: bool = False) -> Row[Any]:
@@ -68,13 +73,16 @@ def waiting_in_batch(run: Run, batch: bytes, connection: Connection) -> list[pb.
 
 
 def known(owner: int, connection: Connection) -> list[tuple[str, str]]:
-    """The names and values of the newest facts, then of the newest pending proposals."""
+    """The names and values of the newest facts, and then of pending and refused proposals.
+
+    A model that is not shown a refusal proposes it again in other words, which no index can stop.
+    """
     pairs = select(proposals.c.name, final_value)
     approved = pairs.join(facts, facts.c.proposal == proposals.c.seq).where(facts.c.owner == owner)
-    pending = pairs.filter_by(owner=owner, status=pb.PROPOSAL_STATUS_PENDING)
+    newest = pairs.filter_by(owner=owner).order_by(proposals.c.seq.desc())
     queries = (
         approved.order_by(facts.c.seq.desc()).limit(_KNOWN_FACTS),
-        pending.order_by(proposals.c.seq.desc()).limit(_KNOWN_PENDING),
+        *(newest.filter_by(status=status).limit(most) for status, most in _KNOWN_OTHERS.items()),
     )
     return [(name, value) for query in queries for name, value in connection.execute(query)]
 

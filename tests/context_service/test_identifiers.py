@@ -62,3 +62,8 @@ def test_a_line_number_is_no_part_of_a_path():
 
 def test_a_blob_is_too_long_to_be_an_identifier():
     assert sure("a1" * 5000) == []
+
+
+def test_an_escaped_letter_is_no_identifier():
+    text = r'{"town": "Valen\u00e7a \ud83d\ude00", "file": "caf\u00e9/menu.txt"}'
+    assert list(identifiers(readable(text))) == ["café/menu.txt"]

@@ -65,9 +65,8 @@ async def test_every_query_of_the_dashboard_and_the_alerts_finds_data(pleat, pro
     panels = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
     waiting = {t["expr"].replace("$__rate_interval", "1m") for p in panels for t in p["targets"]}
     # An alert that is quiet gives nothing, so each series that it selects is asked for.
-    waiting |= set(
-        re.findall(r"\b(?:pleat[_:]|grpc_server|up\b)[\w:]*(?:\{.*?\})?", RULES.read_text())
-    )
+    selectors = r"\b(?:pleat[_:]|grpc_server|up\b)[\w:]*(?:\{.*?\})?"
+    waiting |= set(re.findall(selectors, RULES.read_text()))
     numbers = iter(range(1000))
 
     async def has_data(query):

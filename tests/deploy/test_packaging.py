@@ -68,13 +68,12 @@ async def test_the_image(variables, tmp_path):
     """Built with no engine and no registry, on Debian's Python in place of the official image."""
     buildah = ("buildah", "--storage-driver=vfs", "--root", tmp_path / "images")
     rootfs = tmp_path / "base.tar"
-    await run("mmdebstrap", "--variant=essential", "--include=python3-venv", "bookworm", rootfs)
+    await run("mmdebstrap", "--variant=apt", "--include=python3-venv", "bookworm", rootfs)
     base = (await run(*buildah, "from", "scratch")).strip()
     await run(*buildah, "add", base, rootfs, "/")
     await run(*buildah, "commit", "--rm", base, "stand-in")
-    trusted = (
-        f"--volume={ssl.get_default_verify_paths().cafile}:/etc/ssl/certs/ca-certificates.crt:ro"
-    )
+    authorities = ssl.get_default_verify_paths().cafile
+    trusted = f"--volume={authorities}:/etc/ssl/certs/ca-certificates.crt:ro"
     build = ("build", "--isolation=chroot", "--build-arg=BASE=localhost/stand-in", trusted)
     await run(*buildah, *build, "--tag=pleat", ".")
 

@@ -84,3 +84,13 @@ async def test_a_server_without_structured_output_is_asked_for_it_once(ledger):
     for name in "ab":
         assert (await ledger.client.using(user=name).propose(CHAT)).proposals
     assert ["response_format" in call.body for call in ledger.model.calls] == [True, False, False]
+
+
+async def test_a_small_window_asks_again_for_no_more_than_it_can_hold(serve, model_server):
+    model_server.model("u").script(Say("[", finish="length"), OSLO)
+    pleat = await serve(
+        "distill", models={"utility_model": model_server.settings("u", window=1200)}
+    )
+    assert (await pleat.client.propose(CHAT)).proposals
+    first, second = model_server.model("u").calls
+    assert "at most 15." in first.text and "at most 5." in second.text

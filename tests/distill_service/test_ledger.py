@@ -78,6 +78,7 @@ async def test_a_refusal_holds_until_it_is_undone(ledger, decision):
     proposal = await ledger.pending("size", "M")
     await ledger.decide(proposal, decision)
     assert (await ledger.hear("Size", "m")).withheld.refused_before == 1
+    assert '{"name":"size","value":"M"}' in ledger.model.calls[-1].text
     assert await reason(ledger.decide(proposal)) is Reason.ALREADY_DECIDED
     assert await ledger.facts() == []
 

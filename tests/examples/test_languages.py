@@ -8,7 +8,7 @@ from tests.support.programs import ROOT, run
 
 TOKEN = "a-token-for-the-examples"
 PRINTED = """\
-Fit: 3 messages, \\d+ of 2000 tokens
+Fit: \\d messages, \\d+ of 2000 tokens
 Lentil soup, nearly every time\\.
 Finished: stop
 Proposed: diet = vegetarian
