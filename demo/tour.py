@@ -13,7 +13,6 @@ from pleat.distill.v1.distill_pb2 import ProposeResponse
 from pleat_cli.terminal import console, plain
 
 
-
 async def fit_and_answer(client: Client, window: int | None) -> None:
     messages = long_chat()
     largest = max(len(m["content"]) for m in messages if m["role"] == "tool")
