@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 BASELINE := buf.baseline.binpb
-MARKED := $(addprefix test-,postgres browser node go prometheus packaging real-model)
+MARKED := $(addprefix test-,postgres browser node go prometheus packaging real-model llama-cpp)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .DEFAULT_GOAL := help
@@ -44,6 +44,7 @@ test-go: ## Test the Go example (needs Debian's Go packages, as in .ci/run)
 test-prometheus: ## Test the rules and the dashboard (needs prometheus and promtool)
 test-packaging: ## Test the wheel, the image and deploy/ (needs root, and programs as in .ci/run)
 test-real-model: ## Test on a small local model, which it downloads
+test-llama-cpp: ## The same on llama.cpp's server (downloads 1.2 GB more)
 $(MARKED): test-%: install
 	$(BIN)/pytest -q -m $(subst -,_,$*)
 

@@ -1,6 +1,7 @@
 """`make demo`: a chat overflows a real model, gets its answer, and gives facts to approve."""
 
 import asyncio
+import json
 import sys
 import tempfile
 import time
@@ -13,12 +14,13 @@ from demo.tour import fit_and_answer, propose_and_decide, show_metrics
 from pleat.client import Client, PleatError
 from pleat_cli.terminal import console
 
-WINDOW = 2048
+WINDOW, UTILITY_WINDOW = 1536, 4096
 BELIEVED_WINDOW = 32_768  # Too high on purpose, so that the server has to refuse.
 _OWN = f"Model: {OWN_MODEL}, of whose window the chat may use {WINDOW:,} tokens."
 _LOCAL = f"""\
 Model: SmolLM2-360M. It is tiny, so its words are crude.
-Ollama serves it with a window of {WINDOW:,} tokens. Pleat is wrongly told {BELIEVED_WINDOW:,}.
+For the chat, Ollama gives it {WINDOW:,} tokens, and Pleat is wrongly told {BELIEVED_WINDOW:,}.
+For summaries and facts, a second Ollama gives it {UTILITY_WINDOW:,}.
 To use your own: PLEAT_DEMO_MODEL=openai/gpt-4o-mini make demo"""
 
 
@@ -33,11 +35,19 @@ async def tour(settings: dict[str, str]) -> None:
 def main() -> None:
     exit_on_signals()
     started = time.monotonic()
-    with model_settings(WINDOW) as model, tempfile.TemporaryDirectory() as name:
+    with (
+        model_settings(WINDOW) as model,
+        model_settings(UTILITY_WINDOW) as utility_model,
+        tempfile.TemporaryDirectory() as name,
+    ):
         if not OWN_MODEL:
             model["window"] = BELIEVED_WINDOW
         console.print(_OWN if OWN_MODEL else _LOCAL)
-        settings = settings_for(model, Path(name)) | {"CONTEXT__BACKGROUND_FOLDS": "false"}
+        settings = settings_for(utility_model, Path(name)) | {
+            "MODELS__ASSISTANT": json.dumps(model),
+            "CONTEXT__COMPACT_MODEL": "utility_model",
+            "CONTEXT__BACKGROUND_FOLDS": "false",
+        }
         with pleat("serve", settings, Path(name)):
             try:
                 asyncio.run(tour(settings))

@@ -5,6 +5,7 @@ Ctrl-C: `python -m demo.local_model 1.7B --window 8192`.
 """
 
 import argparse
+import json
 import os
 import shutil
 import signal
@@ -43,6 +44,13 @@ PARAMETER stop <|im_end|>
 class LocalModel:
     name: str
     url: str
+
+    @property
+    def weights(self) -> Path:
+        """A GGUF file, which llama.cpp loads too."""
+        manifest = next((CACHE / "models/manifests").glob(f"*/*/{self.name.replace(':', '/')}"))
+        largest = max(json.loads(manifest.read_bytes())["layers"], key=lambda layer: layer["size"])
+        return CACHE / "models/blobs" / largest["digest"].replace(":", "-")
 
 
 @contextmanager

@@ -23,7 +23,7 @@ async def fit_and_answer(client: Client, window: int | None) -> None:
     _heading("2. Chat")
     async for event in client.chat(
         messages,
-        model="utility_model",
+        model="assistant",
         conversation_id="trip",
         window=window,
         params=None if window else {"temperature": 0},
@@ -48,7 +48,7 @@ async def fit_and_answer(client: Client, window: int | None) -> None:
 
 async def propose_and_decide(client: Client) -> None:
     _heading("4. Propose, from the same chat")
-    first = await client.propose(long_chat(), conversation_id="trip", max_proposals=4)
+    first = await client.propose(long_chat(), conversation_id="trip", max_proposals=3)
     _show_proposals(first)
     if len(first.proposals) < 2:
         _line("That is too few to approve one and reject another.")
@@ -62,10 +62,10 @@ async def propose_and_decide(client: Client) -> None:
     _line(f"Rejected: {refused.name} = {refused.value}")
     _line(f"Facts now: {'; '.join(f'{f.name} = {f.value}' for f in await client.list_facts())}")
 
-    _heading("6. Propose, when the user says it again in a new chat")
-    repeated = [long_chat()[refused.evidence[-1].index]]
+    _heading("6. Propose, when the user says the rejected thing in a new chat")
+    repeated = [{"role": "user", "content": refused.value}]
     _line(repeated[0]["content"], "dim")
-    again = await client.propose(repeated, conversation_id="again", max_proposals=4)
+    again = await client.propose(repeated, conversation_id="again", max_proposals=3)
     _show_proposals(again)
     back = any(proposal.value == refused.value for proposal in again.proposals)
     _line(f"The rejected value {'came back under another name' if back else 'is not among them'}.")
@@ -111,4 +111,4 @@ def _heading(text: str) -> None:
 
 
 def _line(text: str, style: str = "", indent: int = 2) -> None:
-    console.print(Padding.indent(plain(text, style), indent))
+    console.print(Padding(plain(text, style), (0, 0, 0, indent), expand=False))

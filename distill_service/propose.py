@@ -15,14 +15,13 @@ from distill_service.ledger.runs import turn_to_run
 from distill_service.prompt import Prompt, known_line
 from distill_service.reading import Part, Place, to_read
 from distill_service.record import Record
+from distill_service.requests import MAX_PROPOSALS
 from distill_service.transcript import Transcript
 from distill_service.wording import digest, plain
 from pleat.database import Database
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.models.parts import PartReader
 from pleat.redact import redact
-
-_BEYOND_THE_CAP = 5  # The model may name a few more, so that `capped` tells when there are more.
 
 
 class Proposer:
@@ -37,7 +36,8 @@ class Proposer:
         database, conversation = self._database, request.conversation
         instructions = redact(request.instructions.strip())
         at = request.at.ToDatetime(UTC) if request.HasField("at") else datetime.now(UTC)
-        prompt = Prompt(instructions, at, most=cap + _BEYOND_THE_CAP)
+        # The model may name half as many again: some are withheld, and `capped` tells of the rest.
+        prompt = Prompt(instructions, at, most=cap + max(1, cap // 2))
         asker = Asker(reader, prompt, record, self._unstructured)
 
         async with turn_to_run(database, conversation) as run:
@@ -50,7 +50,8 @@ class Proposer:
             while place.turn < len(turns):
                 known = await database.read(partial(listing.known, run.owner))
                 part, items = await asker.ask(turns, place, [known_line(*fact) for fact in known])
-                distilled = sift(items, transcript.message_count, cap)
+                # The ledger applies the cap, so that what is withheld takes no new fact's place.
+                distilled = sift(items, transcript.message_count, MAX_PROPOSALS)
                 record.dropped.update(distilled.dropped)
                 found = await asyncio.to_thread(
                     _screen, distilled.proposals, transcript, part, record

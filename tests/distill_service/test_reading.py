@@ -75,6 +75,15 @@ async def test_a_higher_cap_gets_what_was_capped(ledger):
     assert counts == [(2, 3, 1), (2, 0, 1), (5, 0, 2), (5, 0, 2)]
 
 
+async def test_what_is_withheld_takes_no_place_under_the_cap(ledger):
+    await ledger.decide(await ledger.pending("city", "Leeds"), "reject")
+    said = [user("My city is Leeds. My pet is a cat.")]
+    facts = ("city", "Leeds", 0), ("pet", "a cat", 0)
+    response = await ledger.propose(said, *facts, max_proposals=1)
+    assert [proposal.value for proposal in response.proposals] == ["a cat"]
+    assert (response.withheld.refused_before, response.dropped.capped) == (1, 0)
+
+
 async def test_five_windows_are_read_in_overlapping_parts(start):
     ledger = await start(window=2000)  # Which only a refusal tells.
     chat = [system("Be brief."), *turns(50), *stating(7)]
