@@ -3,59 +3,70 @@
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack
+from functools import partial
+from itertools import product
+from typing import NamedTuple
 
 from benchmarks import peers, processes
 from benchmarks.callers import prompt, stub
 from benchmarks.chats import Message, airline, coding_agent, turns_of, unseen
-from benchmarks.results import Row
+from benchmarks.results import Row, timed
 from pleat.client import Client
 from pleat.context.v1 import context_pb2 as context
 from pleat.context.v1.context_pb2_grpc import ContextServiceStub
 
-GUESS, TOKENIZER = "LangChain, guessing", "LangChain, tokenizer"
+_PEERS = {"guess": "LangChain, guessing", "tokenizer": "LangChain, tokenizer"}
 _ANSWER = 1000  # Tokens of each window that are kept for the answer.
 _SEEDS = range(100, 107)
 _TURNS = 10
 
 
-async def timed(call: Awaitable[object]) -> float:
-    start = time.perf_counter()
-    await call
-    return (time.perf_counter() - start) * 1000
-
-
 class Race:
-    """Gives each side the same turns, one after another, and keeps the times by name."""
+    """Gives each side the same turns, and keeps milliseconds by side, turn and clock."""
 
-    def __init__(
-        self, calls: ContextServiceStub, client: Client, langchain: peers.Trimmer, window: int
-    ) -> None:
-        self._calls, self._client, self._langchain = calls, client, langchain
+    def __init__(self, sides: "Sides", window: int) -> None:
+        self._sides = sides
         self._window = window
-        self._times: defaultdict[str, list[float]] = defaultdict(list)
+        self._options = {"window": window, "max_output_tokens": _ANSWER, "compact": False}
+        self._times: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
 
     async def replay(self, chat: list[Message], turns: int) -> None:
         """Its last `turns`. Pleat has not seen a word of it before the first of them."""
-        ours = {"window": self._window, "max_output_tokens": _ANSWER, "compact": False}
+        ends, sides = turns_of(chat)[-turns:], self._sides
         for_stub, for_client = unseen(chat), unseen(chat)
-        for number, end in enumerate(turns_of(chat)[-turns:]):
-            turn = "next" if number else "first"
-            request = context.FitRequest(prompt=prompt(for_stub[:end], **ours))
-            self._times[f"{turn} stub"].append(await timed(self._fit(request)))
-            fit = self._client.fit(for_client[:end], model="short", **ours)
-            self._times[f"{turn} client"].append(await timed(fit))
-            for method in "guess", "tokenizer":
-                trimmed = self._langchain.trim(method, for_stub[:end], self._window - _ANSWER)
-                self._times[method].append(trimmed.ms)
-                self._times[f"{method} cpu"].append(trimmed.cpu_ms)
+        requests = [context.FitRequest(prompt=prompt(for_stub[:n], **self._options)) for n in ends]
+        fit = partial(sides.client.fit, model="short", **self._options)
+        for turn, chosen in ("first", slice(1)), ("next", slice(1, None)):
+            await self._ours("stub", turn, sides.stub.Fit, requests[chosen])
+            await self._ours("client", turn, fit, [for_client[:n] for n in ends[chosen]])
+            for side, end in product(("guess", "tokenizer"), ends[chosen]):
+                trimmed = sides.langchain.trim(side, for_stub[:end], self._window - _ANSWER)
+                self._times[side, turn, "time"].append(trimmed.ms)
+                self._times[side, turn, "CPU"].append(trimmed.cpu_ms)
 
-    async def _fit(self, request: context.FitRequest) -> None:
-        await self._calls.Fit(request)
+    def rows(self, work: str, turn: str, ours: str, theirs: str, target: float) -> Iterator[Row]:
+        for clock, average in ("time", statistics.median), ("CPU", statistics.mean):
+            figures = (average(self._times[side, turn, clock]) for side in (ours, theirs))
+            goal = target if clock == "time" else None
+            yield Row(f"{work}: {clock}", "ms", *figures, _PEERS[theirs], goal)
 
-    def __getitem__(self, name: str) -> float:
-        return statistics.median(self._times[name])
+    async def _ours(self, side: str, turn: str, call: Callable, arguments: list) -> None:
+        """The CPU is the service's and the caller's together."""
+        services = self._sides.services
+        before = services.cpu() + time.process_time() * 1000
+        for argument in arguments:
+            self._times[side, turn, "time"].append(await timed(partial(call, argument)))
+        used = time.process_time() * 1000 + services.cpu() - before
+        self._times[side, turn, "CPU"].append(used / len(arguments))
+
+
+class Sides(NamedTuple):
+    services: processes.Process
+    stub: ContextServiceStub
+    client: Client
+    langchain: peers.Trimmer
 
 
 async def measure() -> AsyncIterator[Row]:
@@ -63,28 +74,33 @@ async def measure() -> AsyncIterator[Row]:
         enter = stack.enter_async_context
         services = await enter(processes.services(await enter(processes.upstream())))
         calls, client = await enter(stub(services)), await enter(Client(services.address))
-        langchain = stack.enter_context(peers.trimmer("langchain"))
-        await Race(calls, client, langchain, 8000).replay(coding_agent(100), _TURNS)  # Warms up.
+        sides = Sides(services, calls, client, stack.enter_context(peers.trimmer("langchain")))
+        await Race(sides, 8000).replay(coding_agent(100), _TURNS)  # Warms up.
 
+        rows: list[Row] = []
         for window in 32_000, 128_000:
-            race = Race(calls, client, langchain, window)
+            race = Race(sides, window)
             for seed in _SEEDS:
                 await race.replay(coding_agent(1000, seed), _TURNS)
-            size = f"1,000 messages to {window // 1000}k"
-            yield Row(f"Next `Fit`, {size}", "ms", race["next stub"], race["guess"], GUESS, 2)
-            work = f"Next `Fit`, {size}, from dicts"
-            yield Row(work, "ms", race["next client"], race["guess"], GUESS, 1)
-            work = f"First `Fit`, {size}"
-            yield Row(work, "ms", race["first stub"], race["tokenizer"], TOKENIZER, 2)
+            work = f"`Fit`, 1,000 messages to {window // 1000}k"
+            rows += race.rows(f"Next {work}", "next", "stub", "guess", 2)
+            rows += race.rows(f"Next {work}, from dicts", "next", "client", "guess", 1)
+            rows += race.rows(f"First {work}", "first", "stub", "tokenizer", 2)
 
-        race = Race(calls, client, langchain, 4000)
-        for chat in [run[:32] for run in airline() if len(run) >= 32][:40]:
-            await race.replay(chat, 3)
-        work = "Next `Fit`, 30 airline messages to 4k"
-        yield Row(work, "ms", race["next stub"], race["tokenizer"], TOKENIZER, 3)
+        airline_runs = [run[:32] for run in airline() if len(run) >= 32][:40]
+        agent_runs = [coding_agent(34, seed) for seed in range(200, 240)]
+        for name, window, chats in ("airline", 4000, airline_runs), ("agent", 8000, agent_runs):
+            race = Race(sides, window)
+            for chat in chats:
+                await race.replay(chat, 4)
+            work = f"Next `Fit`, 30 {name} messages to {window // 1000}k"
+            rows += race.rows(work, "next", "stub", "tokenizer", 3)
 
-        race = Race(calls, client, langchain, 8000)
-        for seed in range(200, 240):
-            await race.replay(coding_agent(34, seed), 4)
-        work = "Next `Fit`, 30 agent messages to 8k"
-        yield Row(work, "ms", race["next stub"], race["tokenizer"], TOKENIZER, 3)
+        chat = unseen(coding_agent(1000, _SEEDS[0]))
+        request = context.FitRequest(prompt=prompt(chat, window=32_000, max_output_tokens=_ANSWER))
+        ours = await timed(partial(calls.Fit, request))
+        with peers.trimmer("litellm") as litellm:
+            theirs = litellm.trim("trim", chat, 32_000 - _ANSWER).ms
+        rows.append(Row("First `Fit`, 1,000 messages to 32k: time", "ms", ours, theirs, "LiteLLM"))
+    for row in rows:
+        yield row

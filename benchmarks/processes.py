@@ -9,14 +9,14 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import aiohttp
 import psutil
 
 from benchmarks import peers
-from benchmarks.upstream import MODELS
+from benchmarks.upstream import FACTS, MODELS
 from demo.processes import free_port
 
 KEY = f"sk-{secrets.token_hex(16)}"
@@ -28,6 +28,7 @@ class Process:
     address: str
     seconds_to_ready: float
     _root: psutil.Process
+    distill_address: str = ""
 
     def cpu(self) -> float:
         """Milliseconds, its threads and children included."""
@@ -49,22 +50,24 @@ async def upstream() -> AsyncIterator[Process]:
 
 
 @asynccontextmanager
-async def services(models: Process, **context: object) -> AsyncIterator[Process]:
+async def services(models: Process, database_url: str = "") -> AsyncIterator[Process]:
     """Both services in one process, with metrics, logs and SQLite on."""
     port, metrics, distill = free_port(), free_port(), free_port()
     with tempfile.TemporaryDirectory() as folder:
         settings = {
-            "PLEAT_DATABASE_URL": f"sqlite:///{folder}/pleat.db",
+            "PLEAT_DATABASE_URL": database_url or f"sqlite:///{folder}/pleat.db",
             "PLEAT_METRICS_LISTEN": f"127.0.0.1:{metrics}",
-            "PLEAT_CONTEXT": json.dumps({"listen": f"127.0.0.1:{port}", **context}),
+            "PLEAT_CONTEXT": json.dumps(
+                {"listen": f"127.0.0.1:{port}", "compact_model": "summary"}
+            ),
             "PLEAT_DISTILL": json.dumps({"listen": f"127.0.0.1:{distill}"}),
             "PLEAT_MODELS": json.dumps(
-                {name: _model(name, models) | {"window": WINDOW} for name in MODELS}
+                {name: _model(name, models) | {"window": WINDOW} for name in (*MODELS, FACTS)}
             ),
         }
         command = [sys.executable, "-m", "pleat_cli", "serve"]
         async with _run(command, port, settings, f"{metrics}/healthz") as process:
-            yield process
+            yield replace(process, distill_address=f"127.0.0.1:{distill}")
 
 
 @asynccontextmanager

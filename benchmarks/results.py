@@ -2,7 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -25,6 +26,13 @@ class Row:
     @property
     def missed(self) -> bool:
         return self.target is not None and self.ratio < self.target
+
+
+async def timed(call: Callable[[], Awaitable[object]]) -> float:
+    """Milliseconds."""
+    start = time.perf_counter()
+    await call()
+    return (time.perf_counter() - start) * 1000
 
 
 def percentile(values: Sequence[float], percent: int) -> float:

@@ -4,6 +4,7 @@ It does as little as it can, since it shares the machine with what is measured.
 """
 
 import asyncio
+import secrets
 import sys
 
 import msgspec
@@ -11,7 +12,8 @@ import uvloop
 from aiohttp import web
 
 # Each model's number of chunks, and the seconds between them.
-MODELS = {"short": (5, 0), "paced": (250, 0.02), "slow": (60, 1)}
+MODELS = {"short": (5, 0), "paced": (250, 0.02), "slow": (60, 1), "summary": (600, 0)}
+FACTS = "utility_model"  # It gives one new fact each time, and cites the second message.
 WORD = "word "
 
 
@@ -24,13 +26,23 @@ def _event(**fields: object) -> bytes:
     return b"data: %b\n\n" % msgspec.json.encode(head | fields)
 
 
-_CHUNK = _event(choices=[{"index": 0, "delta": {"content": WORD}, "finish_reason": None}])
+def _saying(text: str) -> bytes:
+    return _event(choices=[{"index": 0, "delta": {"content": text}, "finish_reason": None}])
+
+
+def _fact() -> bytes:
+    fact = {"name": secrets.token_hex(4), "value": "fix it", "turns": [1]}
+    return _saying(msgspec.json.encode([fact]).decode())
+
+
+_CHUNK = _saying(WORD)
 _STOP = _event(choices=[{"index": 0, "delta": {}, "finish_reason": "stop"}])
 
 
 async def _complete(request: web.Request) -> web.StreamResponse:
     body = await request.read()
-    chunks, pause = MODELS[msgspec.json.decode(body, type=_Request).model]
+    model = msgspec.json.decode(body, type=_Request).model
+    chunks, pause = (1, 0) if model == FACTS else MODELS[model]
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
     now = asyncio.get_running_loop().time
@@ -38,7 +50,7 @@ async def _complete(request: web.Request) -> web.StreamResponse:
     for number in range(chunks):
         if pause:
             await asyncio.sleep(start + number * pause - now())
-        await response.write(_CHUNK)
+        await response.write(_fact() if model == FACTS else _CHUNK)
     read = len(body) // 4
     usage = {"prompt_tokens": read, "completion_tokens": chunks, "total_tokens": read + chunks}
     await response.write_eof(_STOP + _event(choices=[], usage=usage) + b"data: [DONE]\n\n")
