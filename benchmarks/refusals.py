@@ -72,7 +72,7 @@ def litellm_sees_an_overflow(server: ModelServer, case: Case) -> bool:
 
 async def main(server: ModelServer, folder: str) -> None:
     cases = [case for case in dataset("cases/model_errors.jsonl") if not case.get("ambiguous")]
-    wires = {"fit": "openai", "openai": "openai", "ollama": "ollama", "litellm": "anthropic"}
+    wires = {"fit": "openai", "openai": "openai", "ollama": "ollama_chat", "litellm": "anthropic"}
     models = {
         (name := f"{side}-{case['id']}"): server.settings(name, wire, window=10**7, retries=0)
         for side, wire in wires.items()
