@@ -95,12 +95,5 @@ async def measure() -> AsyncIterator[Row]:
                 await race.replay(chat, 4)
             work = f"Next `Fit`, 30 {name} messages to {window // 1000}k"
             rows += race.rows(work, "next", "stub", "tokenizer", 3)
-
-        chat = unseen(coding_agent(1000, _SEEDS[0]))
-        request = context.FitRequest(prompt=prompt(chat, window=32_000, max_output_tokens=_ANSWER))
-        ours = await timed(partial(calls.Fit, request))
-        with peers.trimmer("litellm") as litellm:
-            theirs = litellm.trim("trim", chat, 32_000 - _ANSWER).ms
-        rows.append(Row("First `Fit`, 1,000 messages to 32k: time", "ms", ours, theirs, "LiteLLM"))
     for row in rows:
         yield row

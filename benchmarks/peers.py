@@ -35,6 +35,7 @@ def variables() -> dict[str, str]:
     local = "MODEL_COST_MAP ANTHROPIC_BETA_HEADERS AUTOROUTER_PRESETS BLOG_POSTS POLICY_TEMPLATES"
     return {
         **{f"LITELLM_LOCAL_{name}": "True" for name in local.split()},
+        "LITELLM_LOG": "CRITICAL",
         "LITELLM_MODE": "PRODUCTION",
         "TIKTOKEN_CACHE_DIR": str(litellm_folder() / "litellm_core_utils/tokenizers"),
     }

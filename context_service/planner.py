@@ -47,13 +47,14 @@ class Planner:
         asked = prompt.max_output_tokens or None
         self.budget = Budget.of(window, self._drafter.bare.tokens, asked, attempt)
         self._transcript = transcript
+        self._model = prompt.model
         self._window = window
         self._attempt = attempt
 
     def plan(self, record: Record, *, may_fold: bool, prepare: bool) -> Plan | Fold:
         transcript = self._transcript
         summary, ready = record.summary(transcript), record.ready(transcript)
-        layout = record.layout(transcript, summary, self.budget.usual)
+        layout = record.layout(transcript, summary, self.budget.usual, self._model)
         steps = Steps(self._drafter, self.budget, self._attempt, layout.details if layout else ())
         draft = climb(steps, Checkpoint(summary, ready, layout), may_fold)
         if isinstance(draft, Fold):
@@ -76,7 +77,7 @@ class Planner:
         return replace(
             layout,
             caps=caps,
-            refused=self.budget.refused,
+            refused_by=self._model if self.budget.refused else "",
             seen=seen,
             digest=self._transcript.digest(seen),
             summary_at=draft.summary and draft.summary.at,

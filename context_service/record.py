@@ -35,7 +35,7 @@ class Layout(Struct, kw_only=True, frozen=True):
     caps: dict[int, int] = {}  # The characters that each shortened result keeps.
     details: tuple[str, ...] = ()
     tight: bool = False  # The step that made it freed little room.
-    refused: bool = False  # It was made because a server refused more.
+    refused_by: str = ""  # The model that refused more, if that is why it was made.
     # What it was made for:
     seen: int = 0
     digest: bytes = b""
@@ -72,10 +72,13 @@ class Record(Struct, kw_only=True):
         best = next(iter(self._matching(transcript)), None)
         return best if best and best.ready else None
 
-    def layout(self, transcript: Transcript, summary: Summary | None, budget: int) -> Layout | None:
+    def layout(
+        self, transcript: Transcript, summary: Summary | None, budget: int, model: str
+    ) -> Layout | None:
         for layout in reversed(self.layouts):
             if (
                 layout.summary_at == (summary and summary.at)
+                and layout.refused_by in ("", model)
                 and _alike(layout.budget, budget)
                 and transcript.opens_with(layout.seen, layout.digest)
             ):

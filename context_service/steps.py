@@ -38,7 +38,7 @@ class Steps:
         """The chat as it came, unless it was refused or has a summary made for this much room."""
         if summary and (summary.manual or summary.budget >= self.budget.usual):
             return None
-        return None if layout and layout.refused else self.unchanged(None, None)
+        return None if layout and layout.refused_by else self.unchanged(None, None)
 
     def unchanged(self, summary: Summary | None, layout: Layout | None) -> Draft | None:
         if layout is None and summary is not None:

@@ -42,6 +42,14 @@ async def test_a_refusal_shortens_and_halves_and_a_second_one_folds(start, refus
     assert await rig.pleat.metric("pleat_context_fits_total") == 1
 
 
+async def test_what_one_model_refused_is_still_sent_to_another(start):
+    rig = await start(window=16_000)  # Which is the summariser's too.
+    rig.model.script(FULL)
+    assert (await rig.chat(HISTORY, compact=False)).report.dropped
+    assert (await rig.fit(HISTORY, compact=False)).report.dropped
+    assert not (await rig.fit(HISTORY, compact=False, model="s")).report.dropped
+
+
 async def test_a_named_window_is_kept_across_a_restart(start):
     rig = await start(window=128_000, served=2000)
     report = (await rig.chat(HISTORY)).report
