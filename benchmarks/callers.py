@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 import aiohttp
 import grpc
@@ -11,7 +12,7 @@ import msgspec
 
 from benchmarks.chats import Message
 from benchmarks.processes import KEY, Process
-from benchmarks.upstream import MODELS, WORD
+from benchmarks.upstream import MODELS, WORDS
 from pleat.context.v1 import context_pb2 as context
 from pleat.context.v1.context_pb2_grpc import ContextServiceStub
 from pleat.openai_format import add_messages
@@ -35,7 +36,7 @@ class Caller:
         async for piece in pieces:
             times.append((time.perf_counter() - start) * 1000)
             text += piece
-        assert text == WORD * MODELS[model][0], text
+        assert text == "".join(islice(cycle(WORDS), MODELS[model][0])), text
         return times
 
 
@@ -77,7 +78,9 @@ async def over_http(front: Process, *behind: Process) -> AsyncIterator[Caller]:
             async with session.post(url, data=body, raise_for_status=True) as response:
                 async for line in response.content:
                     if line.startswith(b"data: {"):
-                        for choice in msgspec.json.decode(line[6:])["choices"]:
+                        event = msgspec.json.decode(line[6:])
+                        assert "choices" in event, event
+                        for choice in event["choices"]:
                             if text := choice["delta"].get("content"):
                                 yield text
 

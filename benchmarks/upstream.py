@@ -14,7 +14,7 @@ from aiohttp import web
 # Each model's number of chunks, and the seconds between them.
 MODELS = {"short": (5, 0), "paced": (250, 0.02), "slow": (60, 1), "summary": (600, 0)}
 FACTS = "utility_model"  # It gives one new fact each time, and cites the second message.
-WORD = "word "
+WORDS = ("one ", "two ")  # LiteLLM ends a stream that repeats one chunk.
 
 
 class _Request(msgspec.Struct):
@@ -35,7 +35,7 @@ def _fact() -> bytes:
     return _saying(msgspec.json.encode([fact]).decode())
 
 
-_CHUNK = _saying(WORD)
+_CHUNKS = [_saying(word) for word in WORDS]
 _STOP = _event(choices=[{"index": 0, "delta": {}, "finish_reason": "stop"}])
 
 
@@ -50,7 +50,7 @@ async def _complete(request: web.Request) -> web.StreamResponse:
     for number in range(chunks):
         if pause:
             await asyncio.sleep(start + number * pause - now())
-        await response.write(_fact() if model == FACTS else _CHUNK)
+        await response.write(_fact() if model == FACTS else _CHUNKS[number % 2])
     read = len(body) // 4
     usage = {"prompt_tokens": read, "completion_tokens": chunks, "total_tokens": read + chunks}
     await response.write_eof(_STOP + _event(choices=[], usage=usage) + b"data: [DONE]\n\n")
