@@ -1,12 +1,12 @@
 """A request's transcript together with what is stored about it."""
 
-import asyncio
 from collections.abc import Callable
 from datetime import datetime
 from typing import TypeVar
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from context_service import effort
 from context_service.record import Claim, Record, Summary
 from context_service.store import Key, Store, Superseded
 from context_service.transcript import Transcript
@@ -14,7 +14,6 @@ from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 
 T = TypeVar("T")
-_LARGE = 32_000  # Bytes. Counting this much takes a few milliseconds.
 
 
 class Conversation:
@@ -36,7 +35,7 @@ class Conversation:
 
     @classmethod
     async def open(cls, store: Store, given: chat.Conversation) -> "Conversation":
-        whole = await off_loop_if_large(given.ByteSize(), lambda: Transcript.of(given.messages))
+        whole = await effort.run(lambda: Transcript.of(given.messages))
         key = Key.of(given, whole)
         return cls(store, given, whole, key, await store.load(key))
 
@@ -70,8 +69,3 @@ def summary_proto(text: str | None, upto: int, covers: int, at: datetime) -> con
     when = Timestamp()
     when.FromDatetime(at)
     return context.Summary(text=text or "", upto=upto, covers=covers, at=when, cleared=text is None)
-
-
-async def off_loop_if_large(size: int, work: Callable[[], T]) -> T:
-    """A thread keeps other streams flowing, but costs a small request more than its work does."""
-    return await asyncio.to_thread(work) if size > _LARGE else work()

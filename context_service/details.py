@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
+from context_service import effort
 from context_service.identifiers import identifiers, readable
 from context_service.meter import Item, Meter
 from context_service.shorten import keep_ends
@@ -73,6 +74,7 @@ def _texts(lost: Iterable[Item]) -> Iterator[tuple[str, float]]:
             if text:
                 text = keep_ends(text, _SCAN[kind])
                 left[kind] -= len(text)
+                effort.expect(characters=len(text))
                 yield readable(text), weight / (1 + age / _HALF_LIFE)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from context_service import effort
 from context_service.excerpts import Excerpts
 from context_service.meter import Item, Meter
 from context_service.preface import ACKNOWLEDGEMENT, preface
@@ -29,9 +30,9 @@ class Draft:
     tokens: int
     shortened: list[int]  # Positions.
 
-    @property
+    @cached_property
     def dropped(self) -> list[int]:
-        return _dropped(self.summary, self.layout)
+        return [p for p in _unsent(self.summary, self.layout) if p != self.layout.pinned]
 
 
 class Drafter:
@@ -42,6 +43,7 @@ class Drafter:
         self.meter = meter
         self.excerpts = Excerpts(prompt.excerpts)
         self._facts = list(prompt.facts)
+        effort.expect(characters=sum(map(len, self._facts)))
         self._tools = tools
         self._shortened: dict[tuple[int, int], Item] = {}
 
@@ -50,6 +52,7 @@ class Drafter:
         if cap is None or item.note.role != chat.ROLE_TOOL:
             return item
         if (position, cap) not in self._shortened:
+            effort.expect(characters=item.note.length // 16)  # Far quicker than counting.
             short = shorten(item.message, cap)
             changed = short is not item.message
             self._shortened[position, cap] = Item.of(item.origin, short) if changed else item
@@ -82,6 +85,7 @@ class Drafter:
     ) -> Draft | None:
         """None when it would be over `limit`. With no `halvings`, the excerpts are left out."""
         transcript, meter = self.transcript, self.meter
+        effort.expect(messages=len(transcript.body))
         halvings = self.excerpts.until_gone if halvings is None else halvings
         pinned = [] if layout.pinned is None else [layout.pinned]
         body: list[Item] = []
@@ -133,7 +137,7 @@ class Drafter:
         )
 
     def _opening(self, summary: Summary | None, layout: Layout, body: list[Item]) -> list[Item]:
-        gap = bool(_dropped(summary, layout))
+        gap = any(p != layout.pinned for p in _unsent(summary, layout))
         message = preface(self._facts, summary.text if summary else "", layout.details, gap)
         if message is None:
             return []
@@ -142,5 +146,5 @@ class Drafter:
         return [Item.of(origin, m) for m in ([message, ACKNOWLEDGEMENT] if asks else [message])]
 
 
-def _dropped(summary: Summary | None, layout: Layout) -> list[int]:
-    return [p for p in range(summary.covers if summary else 0, layout.cut) if p != layout.pinned]
+def _unsent(summary: Summary | None, layout: Layout) -> range:
+    return range(summary.covers if summary else 0, layout.cut)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from context_service import effort
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.markers import marked
@@ -16,7 +17,9 @@ class Excerpts:
 
     def __init__(self, excerpts: Sequence[context.Excerpt]) -> None:
         self._excerpts = [(excerpt.source[:_SOURCE], excerpt.text) for excerpt in excerpts]
-        longest = max((len(text) for _, text in self._excerpts), default=0)
+        lengths = [len(text) for _, text in self._excerpts]
+        effort.expect(characters=sum(lengths) // 4)
+        longest = max(lengths, default=0)
         self._until_small = max(0, (longest // _SMALLEST).bit_length() - 1)
         self.until_gone = self._until_small + len(excerpts).bit_length()
 

@@ -5,8 +5,9 @@ import contextlib
 from dataclasses import dataclass
 from functools import partial
 
+from context_service import effort
 from context_service.attempts import Attempt, Ticket, scope_digest
-from context_service.conversation import Conversation, off_loop_if_large
+from context_service.conversation import Conversation
 from context_service.folds import Folds, Job, Outcome
 from context_service.ladder import Fold
 from context_service.metrics import REJECTION_KINDS, Trigger
@@ -47,7 +48,6 @@ class Fitting:
         self._folds = folds
         self._settings = settings
         self._compact = settings.compact and (prompt.compact or not prompt.HasField("compact"))
-        self._size = prompt.ByteSize()
         self._costs: list[chat.Cost] = []
         self._waited = False
         self._fold_error = ""
@@ -66,7 +66,7 @@ class Fitting:
             folding = self._compact and not (self._fold_error or self._conversation.forgotten)
             target = await self.target()  # A fold may have taught us the window.
             work = partial(self._plan, target, attempt, folding, may_fold=waits < _MAX_WAITS)
-            budget, plan = await off_loop_if_large(self._size, work)
+            budget, plan = await effort.run(work)
             if isinstance(plan, Plan):
                 break
             outcome = await self._wait(self._job(plan, _trigger(attempt), budget))
@@ -92,7 +92,7 @@ class Fitting:
             if not covers:
                 return self._compacted(None)
             work = partial(Planner, transcript, self._prompt, await self.target(), Attempt())
-            budget = (await off_loop_if_large(self._size, work)).budget
+            budget = (await effort.run(work)).budget
             fold = Fold(previous, covers, budget.for_summary)
             outcome = await self._folds.now(self._job(fold, "manual", budget.usual, instructions))
             if outcome.error:

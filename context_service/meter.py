@@ -1,14 +1,15 @@
 """Counts messages as one model would."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
+from context_service import effort
 from context_service.notes import Count, Note, note_of
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.models.calibration import Scale
 from pleat.tokens import Size, Tokenizer
 
 
-class Item(NamedTuple):
+class Item(Struct, frozen=True, gc=False):
     """A message on its way to the model, with the index of the request's message behind it."""
 
     origin: int
@@ -28,22 +29,20 @@ class Meter:
         self._tokenizer = tokenizer
         self._enough = scale.most_tokens_in(window)
 
-    def known(self, note: Note) -> Size | None:
-        count = note.count
-        if count is None or count.tokenizer is not self._tokenizer:
-            return None
-        stopped_too_soon = count.exact_up_to < min(self._enough, count.size.tokens)
-        return None if stopped_too_soon else count.size
-
     def size(self, item: Item) -> Size:
-        size = self.known(item.note)
-        if size is None:
-            size = self._tokenizer.message_size(item.message, self._enough)
-            item.note.count = Count(size, self._tokenizer, self._enough)
+        if count := item.note.count:
+            size, tokenizer, exact_up_to = count
+            whole = exact_up_to >= self._enough or exact_up_to >= size.tokens
+            if whole and tokenizer is self._tokenizer:
+                return size
+        effort.expect(characters=item.message.ByteSize())
+        size = self._tokenizer.message_size(item.message, self._enough)
+        item.note.count = Count(size, self._tokenizer, self._enough)
         return size
 
     def cost(self, item: Item) -> int:
         return self.scale.weigh(self.size(item))
 
     def text_cost(self, text: str) -> int:
+        effort.expect(characters=len(text))
         return self.scale.weigh(self._tokenizer.size(text))

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_digest
 
+from context_service import effort
 from context_service.cache import Cache
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.openai_format import message_to_openai, text_of
+from pleat.openai_format import NULL_CONTENT, message_to_openai, text_of
 from pleat.tokens import Size, Tokenizer
 
 # Seeded, so that nobody can prepare a message that collides with another tenant's.
 content_key = partial(xxh3_128_digest, seed=secrets.randbits(64))
-_NULL_CONTENT = '{"content":null}'
 
 
 class Count(NamedTuple):
@@ -50,6 +50,7 @@ def note_of(message: chat.Message, index: int = 0) -> Note:
 
 
 def _read(message: chat.Message, data: bytes, index: int) -> Note:
+    effort.expect(characters=len(data))
     calls = list(message.tool_calls)
     extra = message.extra_json
     decorated = bool(extra or message.parts) or any(call.extra_json for call in calls)
@@ -62,7 +63,7 @@ def _read(message: chat.Message, data: bytes, index: int) -> Note:
         calls=tuple([hash(call.id) for call in calls]),
         answers=hash(message.tool_call_id),
         blank=_is_blank(message),
-        has_extras=extra not in ("", _NULL_CONTENT),
+        has_extras=extra not in ("", NULL_CONTENT),
     )
 
 

@@ -4,12 +4,13 @@ An *index* counts the request's messages. A *position* counts the body's, so it 
 when a gateway changes its system messages.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from xxhash import xxh3_128_digest
 
+from context_service import effort
 from context_service.meter import Item
 from context_service.notes import note_of
 from pleat.chat.v1 import chat_pb2 as chat
@@ -24,7 +25,8 @@ class Transcript:
     body: list[Item]
 
     @classmethod
-    def of(cls, messages: Iterable[chat.Message]) -> "Transcript":
+    def of(cls, messages: Sequence[chat.Message]) -> "Transcript":
+        effort.expect(messages=len(messages))
         system: list[Item] = []
         body: list[Item] = []
         for index, message in enumerate(messages):

@@ -21,6 +21,7 @@ ROLES = {
 }
 ROLE_NAMES = {role: name for name, role in ROLES.items()}
 MESSAGE_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "name")
+NULL_CONTENT = '{"content":null}'  # The only extra of most messages that call a tool.
 _EMPTY: tuple[object, ...] = (None, "", [])
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, RecursionError)
 
@@ -42,28 +43,33 @@ def message_from_openai(message: Mapping[str, Any]) -> chat.Message:
 
 
 def message_to_openai(message: chat.Message, field: str = "message") -> JsonObject:
-    if message.role not in ROLE_NAMES:
+    """Reads each field once, since a read makes a new object and this runs for every message."""
+    if not (role := ROLE_NAMES.get(message.role)):
         raise invalid(f"{field}.role", "must be set")
-    named: JsonObject = {"role": ROLE_NAMES[message.role]}
-    if message.parts:
-        if message.content:
+    named: JsonObject = {"role": role}
+    content, extra_json = message.content, message.extra_json
+    if parts := message.parts:
+        if content:
             raise invalid(field, "has both content and parts")
         named["content"] = [
-            _part_to_openai(part, f"{field}.parts[{index}]")
-            for index, part in enumerate(message.parts)
+            _part_to_openai(part, f"{field}.parts[{index}]") for index, part in enumerate(parts)
         ]
-    elif message.HasField("content"):
-        named["content"] = message.content
-    if message.tool_calls:
+    elif content or message.HasField("content"):
+        named["content"] = content
+    if calls := message.tool_calls:
         named["tool_calls"] = [
-            _call_to_openai(call, f"{field}.tool_calls[{index}]")
-            for index, call in enumerate(message.tool_calls)
+            _call_to_openai(calls[index], f"{field}.tool_calls[{index}]")
+            for index in range(len(calls))
         ]
-    if message.tool_call_id:
-        named["tool_call_id"] = message.tool_call_id
-    if message.name:
-        named["name"] = message.name
-    return _with_extras(named, message.extra_json, field, MESSAGE_FIELDS)
+    if call_id := message.tool_call_id:
+        named["tool_call_id"] = call_id
+    if name := message.name:
+        named["name"] = name
+    if extra_json == NULL_CONTENT:
+        named.setdefault("content", None)
+    elif extra_json:
+        _with_extras(named, extra_json, field, MESSAGE_FIELDS)
+    return named
 
 
 def tool_from_openai(tool: Mapping[str, Any], field: str = "tool") -> chat.Tool:

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import gc
 import signal
 import ssl
 from collections.abc import AsyncIterator
@@ -68,6 +69,7 @@ async def _serve(settings: Settings) -> None:
     async with open_gateway(settings) as url:
         for number in signals:
             loop.add_signal_handler(number, stopped.set)
+        gc.freeze()
         log.info("ready", gateway=url)
         await stopped.wait()
         for number in signals:  # A second signal does not wait for open streams.

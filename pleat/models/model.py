@@ -17,6 +17,7 @@ from pleat.models.discovery import Discovery
 from pleat.models.endpoint import Endpoint
 from pleat.models.interface import Event, Refusal, RefusalKind, Refused, Reply, Request, Window
 from pleat.models.keys import hide_keys
+from pleat.models.patience import Patience
 from pleat.models.refusals import read_refusal, refused, texts_of
 from pleat.models.windows import Key, LearnedLimits, plausible
 from pleat.models.wires import Wire
@@ -146,15 +147,12 @@ class Model:
             params = {k: v for k, v in request.params.items() if k != "temperature"}
             request = replace(request, params=params)
         wire = self._ollama if await self._discovery.is_ollama() else self._wire
-        now = asyncio.get_running_loop().time
-        setting, patience = "first_token_timeout", self._settings.first_token_timeout
-        deadline = now() + patience
+        setting, seconds = "first_token_timeout", self._settings.first_token_timeout
         unchecked = True
-        async with aclosing(wire.stream(request)) as arrivals:
+        async with aclosing(wire.stream(request)) as arrivals, Patience(seconds) as patience:
             while True:
                 try:
-                    async with asyncio.timeout_at(deadline):
-                        chunks = await anext(arrivals)
+                    chunks = await patience.wait(anext(arrivals))
                 except StopAsyncIteration:
                     break
                 except (TimeoutError, Broken) as fault:
@@ -162,7 +160,7 @@ class Model:
                         break  # Only the usage is missing.
                     if isinstance(fault, Broken):
                         raise
-                    raise _Silent(f"was silent for {patience:g} s ({setting})") from None
+                    raise _Silent(f"was silent for {seconds:g} s ({setting})") from None
                 if unchecked and chunks:
                     unchecked = False
                     from_ollama = chunks[0].system_fingerprint == "fp_ollama"
@@ -172,10 +170,10 @@ class Model:
                 if delta := answer.add(chunks):
                     yield delta
                 if answer.progress > progress:
-                    setting, patience = "stall_timeout", self._settings.stall_timeout
-                    deadline = now() + patience
+                    setting, seconds = "stall_timeout", self._settings.stall_timeout
+                    patience.renew(seconds)
                 if answer.finish_reason:
-                    deadline = min(deadline, now() + _USAGE_SECONDS)
+                    patience.shorten(_USAGE_SECONDS)
         if delta := answer.end():
             yield delta
 

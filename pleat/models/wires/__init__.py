@@ -7,7 +7,7 @@ from pleat.chat.v1 import chat_pb2 as chat
 from pleat.json_text import JsonObject
 from pleat.models.interface import Request
 from pleat.models.wires.chunks import Chunk
-from pleat.openai_format import message_to_openai, tool_to_openai
+from pleat.openai_format import NULL_CONTENT, message_to_openai, tool_to_openai
 
 
 class Wire(Protocol):
@@ -25,7 +25,8 @@ def openai_body(request: Request) -> JsonObject:
 
 def _message(message: chat.Message) -> JsonObject:
     fields = message_to_openai(message)
-    if message.extra_json:  # Strict servers refuse `"tool_calls": []` and `"name": null`.
+    if message.extra_json not in ("", NULL_CONTENT):
+        # Strict servers refuse `"tool_calls": []` and `"name": null`.
         fields = {k: v for k, v in fields.items() if k == "reasoning_content" or v not in _EMPTY}
         if message.HasField("content") and not message.parts:
             fields["content"] = message.content
