@@ -18,6 +18,8 @@ from pleat.models.calibration import Scale
 from pleat.models.interface import Window
 from pleat.tokens import Tokenizer
 
+_OFTEN_REDONE = 2  # The last messages, which may change without costing a new step.
+
 
 @dataclass(frozen=True)
 class Target:
@@ -72,8 +74,9 @@ class Planner:
         if layout == stored or not (layout.cut or layout.caps):
             return None
         caps = {position: layout.caps[position] for position in draft.shortened}
-        # Details are carried over from the stored layout, so they depend on all that it saw.
-        seen = max(layout.cut, max(caps, default=-1) + 1, stored.seen if stored else 0)
+        # The details leave out what is in view, so they do not suit a branch from further back.
+        in_view = len(self._transcript.body) - _OFTEN_REDONE
+        seen = max(layout.cut, max(caps, default=-1) + 1, in_view, stored.seen if stored else 0)
         return replace(
             layout,
             caps=caps,

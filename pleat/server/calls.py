@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pleat.server.tracing import Tracing
 
 Context = grpc.aio.ServicerContext[Any, Any]
+_HUGE_BYTES = 4 << 20
 
 log = structlog.get_logger()
 
@@ -151,6 +152,8 @@ async def _receive(context: Context) -> bytes:
     if not isinstance(data, bytes):
         # The caller left, or gRPC itself has refused the request for its size.
         raise PleatError(Reason.INVALID_REQUEST, "No request came.")
+    if len(data) > _HUGE_BYTES:
+        await asyncio.sleep(0.003)  # Taking it in held up all streams, and so will parsing it.
     return data
 
 

@@ -136,3 +136,11 @@ async def test_a_key_reaches_neither_the_summariser_nor_the_database(start, sqli
     assert list(fitted.report.details) == ["QK-7731"]
     assert key not in rig.summariser.calls[0].text
     assert b"Zq81Lm4X" not in stored_bytes(sqlite_url)
+
+
+async def test_a_branch_keeps_a_detail_that_only_the_other_branch_repeated(rig):
+    again = [user("I said QK-7731"), assistant("Yes."), *turns(1, size=5), user("now")]
+    first = await rig.fit([*OLD, *again], id="c", compact=False)
+    assert 0 in first.report.dropped
+    assert "QK-7731" not in first.report.details
+    assert "QK-7731" in (await rig.fit(LONG, id="c", compact=False)).report.details
