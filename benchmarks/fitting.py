@@ -121,7 +121,10 @@ async def main() -> None:
         lines = [
             ["Pleat", reuse([turn.messages for turn in folding])],
             ["Pleat, `compact` off", reuse([turn.messages for turn in cutting])],
-            ["LangChain's sliding window", reuse([await slide(chat[:n], 28_000) for n in turns_of(chat)])],
+            [
+                "LangChain's sliding window",
+                reuse([await slide(chat[:n], 28_000) for n in turns_of(chat)]),
+            ],
         ]
         print(table(["Side", "Bytes that repeat the last prompt's prefix"], lines))
         folds = len({turn.report.summary.covers for turn in folding} - {0})

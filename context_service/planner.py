@@ -81,6 +81,7 @@ class Planner:
             layout,
             caps=caps,
             refused_by=self._model if self.budget.refused else "",
+            length=len(self._transcript.body),
             seen=seen,
             digest=self._transcript.digest(seen),
             summary_at=draft.summary and draft.summary.at,

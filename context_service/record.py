@@ -37,6 +37,7 @@ class Layout(Struct, kw_only=True, frozen=True):
     tight: bool = False  # The step that made it freed little room.
     refused_by: str = ""  # The model that refused more, if that is why it was made.
     # What it was made for:
+    length: int = 0  # A chat that has gone back has room for more.
     seen: int = 0
     digest: bytes = b""
     summary_at: datetime | None = None
@@ -80,6 +81,7 @@ class Record(Struct, kw_only=True):
                 layout.summary_at == (summary and summary.at)
                 and layout.refused_by in ("", model)
                 and _alike(layout.budget, budget)
+                and layout.length <= len(transcript.body)
                 and transcript.opens_with(layout.seen, layout.digest)
             ):
                 return layout

@@ -138,9 +138,18 @@ async def test_a_key_reaches_neither_the_summariser_nor_the_database(start, sqli
     assert b"Zq81Lm4X" not in stored_bytes(sqlite_url)
 
 
-async def test_a_branch_keeps_a_detail_that_only_the_other_branch_repeated(rig):
-    again = [user("I said QK-7731"), assistant("Yes."), *turns(1, size=5), user("now")]
-    first = await rig.fit([*OLD, *again], id="c", compact=False)
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (["I said QK-7731", "Yes.", "So?", "So.", "now"], ["No", "Yes.", "So?", "So.", "now"]),
+        (["now", "It is QK-7731", "Thanks"], ["now"]),
+    ],
+)
+async def test_a_branch_keeps_a_detail_that_only_the_other_branch_repeated(rig, one, other):
+    def branch(texts):
+        return OLD + [(assistant if n % 2 else user)(text) for n, text in enumerate(texts)]
+
+    first = await rig.fit(branch(one), id="c", compact=False)
     assert 0 in first.report.dropped
     assert "QK-7731" not in first.report.details
-    assert "QK-7731" in (await rig.fit(LONG, id="c", compact=False)).report.details
+    assert "QK-7731" in (await rig.fit(branch(other), id="c", compact=False)).report.details
