@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import importlib.metadata
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,8 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     # gRPC's own notices are not JSON, and it reads this once, when it is imported.
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A chat may hold what a terminal cannot show.
+        sys.stdout.reconfigure(errors="backslashreplace")
     argv = sys.argv[1:] if argv is None else argv
     arguments = _parser(argv).parse_args(argv)
     try:

@@ -39,3 +39,11 @@ def test_a_command_loads_only_what_it_needs(command, unwanted):
     assert "--config" in result.stdout
     assert "grpc" in loaded
     assert not loaded.intersection(unwanted)
+
+
+def test_a_terminal_that_shows_only_ascii():
+    chat = json.dumps([{"role": "user", "content": "Zürich"}])
+    run = [sys.executable, "-m", "pleat_cli", "fit", "-", "--model", "openai/gpt-4o"]
+    ascii_only = {"PYTHONIOENCODING": "ascii"}
+    result = subprocess.run(run, input=chat, capture_output=True, text=True, env=ascii_only)
+    assert r"Z\xfcrich" in result.stdout, result.stderr
