@@ -53,3 +53,19 @@ async def test_the_gateway_example_runs(site, utility, capsys):
     code = examples("gateway.md", {"http://127.0.0.1:8000": site.url})
     await asyncio.to_thread(exec, code, {})
     assert re.search(r"^Soup\.\n\d+ of 16000$", capsys.readouterr().out, re.M)
+
+
+async def test_the_quick_start_runs(site, utility, capsys):
+    utility.script("Visit the market.", proposing(("city", "Leeds")))
+    context, distill = (site.services.addresses[name] for name in ("context", "distill"))
+    code = examples("quickstart.md", {"Client()": f"Client({context!r}, {distill!r})"})
+    await asyncio.to_thread(exec, code, {})
+    assert re.findall(r"(?m)^(?:Visit|city).*", capsys.readouterr().out) == [
+        "Visit the market.",
+        "city = Leeds",
+    ]
+
+
+def test_the_distillers_example_runs(capsys):
+    exec(examples("distilling.md", {}), {})
+    assert capsys.readouterr().out.endswith("value='Leeds', confidence=None, turns=[0])] 1\n")
