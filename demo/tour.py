@@ -48,7 +48,7 @@ async def fit_and_answer(client: Client, window: int | None) -> None:
 
 async def propose_and_decide(client: Client) -> None:
     _heading("4. Propose, from the same chat")
-    first = await client.propose(long_chat(), conversation_id="trip", max_proposals=3)
+    first = await client.propose(long_chat(), conversation_id="trip", max_proposals=2)
     _show_proposals(first)
     if len(first.proposals) < 2:
         _line("That is too few to approve one and reject another.")
@@ -65,7 +65,7 @@ async def propose_and_decide(client: Client) -> None:
     _heading("6. Propose, when the user says the rejected thing in a new chat")
     repeated = [{"role": "user", "content": refused.value}]
     _line(repeated[0]["content"], "dim")
-    again = await client.propose(repeated, conversation_id="again", max_proposals=3)
+    again = await client.propose(repeated, conversation_id="again", max_proposals=1)
     _show_proposals(again)
     back = any(proposal.value == refused.value for proposal in again.proposals)
     _line(f"The rejected value {'came back under another name' if back else 'is not among them'}.")

@@ -14,12 +14,13 @@ from distill_service.ledger.decisions import REFUSED, rival
 from distill_service.ledger.runs import Run, hold
 from distill_service.ledger.tables import facts, marks, now, proposals
 from distill_service.transcript import Turn
-from distill_service.wording import digest, fact_key, name_key
+from distill_service.wording import digest, fact_key, name_key, terms
 from pleat.database import insert
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.json_text import dump
 
 _MARKS_PER_QUERY = 1000
+_SENTENCE_TERMS = 8
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ def _admit(
     # A message gives a fact once, so what was forgotten or has expired does not come back.
     gave = [digest(turn.identity, key) for turn in support.sources if turn.index in unread]
     fate = _earlier_fate(run.owner, key, connection)
+    if not fate and _refused_under_another_name(run.owner, proposal.value, connection):
+        fate = "refused_before"
     if not fate and len(_find_marks(run, gave, connection)) == len(gave):
         fate = "known"
     if not fate and not has_room:
@@ -119,6 +122,14 @@ def _earlier_fate(owner: int, key: bytes, connection: Connection) -> str | None:
         return "known"
     status = connection.scalar(select(proposals.c.status).filter_by(owner=owner, fact_key=key))
     return None if status is None else "refused_before" if status in REFUSED else "known"
+
+
+def _refused_under_another_name(owner: int, value: str, connection: Connection) -> bool:
+    """A short value means something else under another name. A whole sentence does not."""
+    if len(terms(value)) < _SENTENCE_TERMS:
+        return False
+    same = select(proposals.c.seq).filter_by(owner=owner, value=value)
+    return connection.scalar(same.where(proposals.c.status.in_(REFUSED)).limit(1)) is not None
 
 
 def _find_marks(run: Run, wanted: list[bytes], connection: Connection) -> dict[bytes, int | None]:

@@ -166,3 +166,12 @@ async def test_a_bad_request_names_its_field(ledger, field, call):
     with pytest.raises(PleatError, match=field) as failure:
         await call(ledger.client)
     assert failure.value.reason is Reason.INVALID_REQUEST
+
+
+@pytest.mark.parametrize(
+    ("value", "withheld"), [("Leeds", 0), ("that my flight lands in Lisbon on the 13th of May", 1)]
+)
+async def test_only_a_refused_sentence_stays_refused_under_another_name(ledger, value, withheld):
+    await ledger.decide(await ledger.pending("plan", value), "reject")
+    again = await ledger.hear("news", value)
+    assert (again.withheld.refused_before, len(again.proposals)) == (withheld, 1 - withheld)
