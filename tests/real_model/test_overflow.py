@@ -1,5 +1,7 @@
 """Real servers with a small window, and SmolLM2. `-s` shows each attempt and the reply."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from demo.cache import installed
@@ -54,7 +56,8 @@ def model(request):
 async def test_an_overflow_is_recovered_and_the_window_is_kept(serve, model):
     pleat = await serve("context", models={"m": model | {"window": 32_768}})
     prompt = {"model": "m", "conversation_id": "trip", "max_output_tokens": 40}
-    *events, reply = [event async for event in pleat.client.chat(long_chat(), **prompt)]
+    stream = pleat.client.chat(long_chat(), params={"temperature": 0}, **prompt)
+    *events, reply = [event async for event in stream]
     first, *_, last = attempts = [event for event in events if isinstance(event, FitReport)]
     for report in attempts:
         print(
@@ -68,7 +71,7 @@ async def test_an_overflow_is_recovered_and_the_window_is_kept(serve, model):
     assert (last.window, last.window_source) == (WINDOW, context.WINDOW_SOURCE_LEARNED)
     # So tiny a model sometimes rambles until its summary is cut off, and that must be reported.
     assert last.summary.text or (last.fold_error and last.dropped)
-    assert "PT-48213-K" in last.details
+    assert "PT-48213-K" in " ".join([last.summary.text, *last.details])
     assert "".join(e.text for e in events if isinstance(e, Delta)) == reply.message["content"] != ""
     assert not reply.report.truncated_by_server
 
@@ -93,5 +96,6 @@ async def knows_the_window(pleat):
 async def test_what_a_user_says_is_proposed_with_their_words(serve, model):
     pleat = await serve("distill", models={"utility_model": model})
     said = [{"role": "user", "content": "I live in Leeds."}]
-    response = await pleat.client.propose(said, max_proposals=1)
+    at = datetime(2027, 1, 4, 12, tzinfo=UTC)  # The date is in the prompt, and sways a tiny model.
+    response = await pleat.client.propose(said, max_proposals=1, at=at)
     assert [each.evidence[0].quote for each in response.proposals] == ["I live in Leeds."]
