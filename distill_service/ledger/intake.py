@@ -79,9 +79,7 @@ def _admit(
     key = fact_key(proposal.name, proposal.value)
     # A message gives a fact once, so what was forgotten or has expired does not come back.
     gave = [digest(turn.identity, key) for turn in support.sources if turn.index in unread]
-    fate = _earlier_fate(run.owner, key, connection)
-    if not fate and _refused_under_another_name(run.owner, proposal.value, connection):
-        fate = "refused_before"
+    fate = _earlier_fate(run.owner, key, proposal.value, connection)
     if not fate and len(_find_marks(run, gave, connection)) == len(gave):
         fate = "known"
     if not fate and not has_room:
@@ -116,12 +114,14 @@ def _admit(
     return "stored"
 
 
-def _earlier_fate(owner: int, key: bytes, connection: Connection) -> str | None:
-    """Only names the reason: a duplicate that got past this would break a unique index."""
+def _earlier_fate(owner: int, key: bytes, value: str, connection: Connection) -> str | None:
+    """For the same key it only names the reason: a duplicate would break a unique index."""
     if connection.scalar(select(facts.c.seq).filter_by(owner=owner, fact_key=key)):
         return "known"
     status = connection.scalar(select(proposals.c.status).filter_by(owner=owner, fact_key=key))
-    return None if status is None else "refused_before" if status in REFUSED else "known"
+    if status is not None:
+        return "refused_before" if status in REFUSED else "known"
+    return "refused_before" if _refused_under_another_name(owner, value, connection) else None
 
 
 def _refused_under_another_name(owner: int, value: str, connection: Connection) -> bool:
