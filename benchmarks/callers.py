@@ -17,6 +17,7 @@ from pleat.context.v1 import context_pb2 as context
 from pleat.context.v1.context_pb2_grpc import ContextServiceStub
 from pleat.openai_format import add_messages
 
+HELLO = [{"role": "user", "content": "Say hello."}]
 # From a model and messages to a stream of text. The request is built before the stream starts.
 Ask = Callable[[str, list[Message]], AsyncIterator[str]]
 

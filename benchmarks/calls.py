@@ -22,6 +22,7 @@ class Timer(Client):
 
     def __init__(self, services: processes.Process) -> None:
         super().__init__(services.address, services.distill_address)
+        self._services = services
         self.at_stub: list[float] = []
         self._times: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
 
@@ -32,11 +33,12 @@ class Timer(Client):
         self.at_stub.clear()
         return result
 
-    def medians(self) -> dict[str, str]:
-        return {
+    def column(self) -> dict[str, str]:
+        medians = {
             name: " / ".join(figure(statistics.median(each)) for each in zip(*times, strict=True))
             for name, times in self._times.items()
         }
+        return medians | {"The service's memory afterwards, MB": figure(self._services.memory())}
 
     async def _call(self, method: Any, request: Any) -> Any:
         start = time.perf_counter()
@@ -85,8 +87,7 @@ async def main() -> None:
             ):
                 for seed in range(repeats):
                     await one_chat(timer, unseen(coding_agent(size, seed)), raw.chat, str(seed))
-                memory = {"The service's memory afterwards, MB": figure(services.memory())}
-                results[f"{size:,} messages"] = timer.medians() | memory
+                results[f"{size:,} messages"] = timer.column()
     print(columns(results))
 
 

@@ -11,7 +11,6 @@ from sqlalchemy import Connection, select
 
 from benchmarks import processes
 from benchmarks.calls import Timer, columns
-from benchmarks.results import figure
 from distill_service.ledger.tables import owners, proposals
 from pleat.database import Database
 from tests.support.chats import system, user
@@ -61,8 +60,7 @@ async def main(database_url: str) -> None:
             async with Timer(services) as timer:
                 for number in range(users - 21, users):
                     await one_user(timer, number)
-                memory = {"The service's memory afterwards, MB": figure(services.memory())}
-                results[f"{size:,} proposals"] = timer.medians() | memory
+                results[f"{size:,} proposals"] = timer.column()
     database.close()
     print(columns(results))
 

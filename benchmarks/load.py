@@ -8,12 +8,10 @@ from multiprocessing import get_context
 import uvloop
 
 from benchmarks import processes
-from benchmarks.callers import Caller, over_grpc
+from benchmarks.callers import HELLO, Caller, over_grpc
 from benchmarks.chats import coding_agent, unseen
 from benchmarks.results import figure, table, timed
 from pleat.client import Client
-
-_HELLO = [{"role": "user", "content": "Say hello."}]
 
 
 def fit_a_huge_chat(address: str, seed: int) -> float:
@@ -31,14 +29,14 @@ async def longest_gap(caller: Caller, beside: asyncio.Future) -> float:
     """Between the chunks of ten streams, which the model sends every 20 ms."""
     gaps = []
     while not beside.done():
-        for times in await asyncio.gather(*(caller.chat("paced", _HELLO) for _ in range(10))):
+        for times in await asyncio.gather(*(caller.chat("paced", HELLO) for _ in range(10))):
             gaps += [later - earlier for earlier, later in pairwise(times)]
     return max(gaps)
 
 
 async def memory_of_streams(caller: Caller, services: processes.Process) -> list[float]:
     """A thousand streams of a chunk a second, for a minute."""
-    streams = asyncio.gather(*(caller.chat("slow", _HELLO) for _ in range(1000)))
+    streams = asyncio.gather(*(caller.chat("slow", HELLO) for _ in range(1000)))
     sizes = []
     for _ in range(3):
         await asyncio.sleep(18)

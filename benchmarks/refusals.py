@@ -6,7 +6,6 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Awaitable
-from contextlib import suppress
 from typing import Any
 
 from benchmarks import peers
@@ -60,13 +59,11 @@ def litellm_sees_an_overflow(server: ModelServer, case: Case) -> bool:
     litellm.suppress_debug_info = True
     name, provider = f"peer-{case['id']}", _PROVIDERS.get(case["wire"], "openai")
     server.model(name).default = response(case)
-    base = server.url + ("/v1" if provider == "openai" else "")
-    with suppress(Exception):
-        try:
-            options = {"api_base": base, "api_key": "none", "max_retries": 0, "stream": True}
-            list(litellm.completion(f"{provider}/{name}", _CHAT[-1:], **options))
-        except litellm.ContextWindowExceededError:
-            return True
+    options = {"api_key": "none", "max_retries": 0, "stream": True}
+    try:
+        list(litellm.completion(messages=_CHAT[-1:], **server.settings(name, provider, **options)))
+    except Exception as error:
+        return isinstance(error, litellm.ContextWindowExceededError)
     return False
 
 

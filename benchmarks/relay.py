@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 
 from benchmarks import processes
-from benchmarks.callers import Caller, over_grpc, over_http
+from benchmarks.callers import HELLO, Caller, over_grpc, over_http
 from benchmarks.chats import Message, coding_agent, joined_airline
 from benchmarks.results import Row, percentile
 from benchmarks.upstream import MODELS
@@ -14,7 +14,6 @@ from pleat.openai_format import message_from_openai
 from pleat.tokens import tokenizer_for
 
 PEER = "LiteLLM proxy"
-_HELLO = [{"role": "user", "content": "Say hello."}]
 _ROUNDS = 3  # The sides take turns, so that a noisy minute costs all of them alike.
 _LONG_CHATS = 300
 
@@ -35,7 +34,7 @@ async def measure() -> AsyncIterator[Row]:
             await enter(over_http(gateway, services)),
             await enter(over_http(proxy)),
         ]
-        firsts = [(await side.chat("short", _HELLO))[-1] for side in sides]
+        firsts = [(await side.chat("short", HELLO))[-1] for side in sides]
         yield Row("Time to ready", "s", services.seconds_to_ready, proxy.seconds_to_ready, PEER, 5)
         yield Row("The first request", "ms", firsts[0], firsts[2], PEER)
 
@@ -65,7 +64,7 @@ async def measure() -> AsyncIterator[Row]:
 async def _short(side: Caller, count: int = 200) -> float:
     before = side.cpu()
     for _ in range(count):
-        await side.chat("short", _HELLO)
+        await side.chat("short", HELLO)
     return (side.cpu() - before) / count
 
 
@@ -74,7 +73,7 @@ async def _chunk(side: Caller, streams: int, per_request: float) -> float:
 
     async def stream(number: int) -> None:
         await asyncio.sleep(number * 0.511 / streams)
-        await side.chat("paced", _HELLO)
+        await side.chat("paced", HELLO)
 
     before = side.cpu()
     await asyncio.gather(*map(stream, range(streams)))

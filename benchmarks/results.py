@@ -79,10 +79,8 @@ def chart(rows: Sequence[Row]) -> str:
     for place, row in enumerate(rows):
         y = 40 + step * place
         colour = "#c2712e" if row.missed else "#3b6ea5"
-        label, tick = (
-            escape(f"{row.work} ({row.peer_name})".replace("`", "")),
-            length(row.target or 1),
-        )
+        label = escape(f"{row.work} ({row.peer_name})".replace("`", ""))
+        tick = length(row.target or 1)
         shapes += [
             f'<text x="{left - 10}" y="{y + 13}" text-anchor="end">{label}</text>',
             f'<rect x="{left}" y="{y}" width="{length(row.ratio)}" height="17" fill="{colour}"/>',
