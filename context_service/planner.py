@@ -76,6 +76,7 @@ class Planner:
         caps = {position: layout.caps[position] for position in draft.shortened}
         # The details leave out what is in view, so they do not suit a branch from further back.
         in_view = len(self._transcript.body) - _OFTEN_REDONE
+        # They are also carried over from the stored layout, so they depend on all that it saw.
         seen = max(layout.cut, max(caps, default=-1) + 1, in_view, stored.seen if stored else 0)
         return replace(
             layout,

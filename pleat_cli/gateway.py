@@ -69,7 +69,7 @@ async def _serve(settings: Settings) -> None:
     async with open_gateway(settings) as url:
         for number in signals:
             loop.add_signal_handler(number, stopped.set)
-        gc.freeze()
+        gc.freeze()  # Or a full collection would stall every stream.
         log.info("ready", gateway=url)
         await stopped.wait()
         for number in signals:  # A second signal does not wait for open streams.
