@@ -15,7 +15,7 @@ from benchmarks.processes import KEY, Process
 from benchmarks.upstream import MODELS, WORDS
 from pleat.context.v1 import context_pb2 as context
 from pleat.context.v1.context_pb2_grpc import ContextServiceStub
-from pleat.openai_format import add_messages
+from pleat.formats.openai import add_messages
 
 HELLO = [{"role": "user", "content": "Say hello."}]
 # From a model and messages to a stream of text. The request is built before the stream starts.

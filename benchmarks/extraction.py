@@ -26,8 +26,8 @@ from typing import Any
 from pleat.client import Client
 from pleat.errors import PleatError
 from pleat.server.logs import configure_logs
+from pleat_app.settings import Settings
 from pleat_cli.serve import make_server, open_services
-from pleat_cli.settings import Settings
 
 COMMON = re.compile(
     r"\b(?:a|an|the|i|my|me|am|is|are|was|be|have|has|do|to|of|in|on|at|for|and|or|with|as|it|that"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.chats import Message
-from pleat.tokens import litellm_folder
+from pleat.models.tokens import litellm_folder
 
 _HOME = Path(__file__).parents[1] / ".cache/peers"
 _PACKAGES = {

@@ -12,7 +12,7 @@ import sysconfig
 import time
 from pathlib import Path
 
-from pleat.redact import secrets_in
+from pleat.text.secrets import secrets_in
 
 
 def texts_of(path: Path) -> list[str]:

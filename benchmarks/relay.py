@@ -10,8 +10,8 @@ from benchmarks.callers import HELLO, Caller, over_grpc, over_http
 from benchmarks.chats import Message, coding_agent, joined_airline
 from benchmarks.results import Row, percentile
 from benchmarks.upstream import MODELS
-from pleat.openai_format import message_from_openai
-from pleat.tokens import tokenizer_for
+from pleat.formats.openai import message_from_openai
+from pleat.models.tokens import tokenizer_for
 
 PEER = "LiteLLM proxy"
 _ROUNDS = 3  # The sides take turns, so that a noisy minute costs all of them alike.

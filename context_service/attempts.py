@@ -14,8 +14,8 @@ from xxhash import xxh3_64_intdigest
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import invalid
 from pleat.models.calibration import MAX_RATIO, Scale
-from pleat.models.interface import Refusal, RefusalKind
-from pleat.tokens import Tally
+from pleat.models.interface import Rejection, RejectionKind
+from pleat.models.tokens import Tally
 
 MAX_ATTEMPTS = 6
 # With nothing to go by: the share of what may be cut that each later attempt keeps.
@@ -27,7 +27,7 @@ Tokens = Annotated[int, Meta(ge=0, lt=2**31)]
 
 class Attempt(Struct, kw_only=True, frozen=True, omit_defaults=True):
     number: Annotated[int, Meta(ge=1, le=MAX_ATTEMPTS)] = 1
-    rejection: RefusalKind | None = None
+    rejection: RejectionKind | None = None
     refused: Tokens = 0  # The size of the last prompt.
     # The share of it to keep, of what may be cut. 1 when the window explains the refusal.
     share: Annotated[float, Meta(gt=0, le=1)] = 1.0
@@ -60,7 +60,7 @@ class Ticket(Struct, kw_only=True, frozen=True):
             raise invalid(field, "comes from a Fit in another scope")
         return ticket
 
-    def after(self, refusal: Refusal, window: int, scale: Scale) -> Attempt:
+    def after(self, refusal: Rejection, window: int, scale: Scale) -> Attempt:
         """The next attempt. `window` and `scale` already hold what the refusal taught."""
         last = self.attempt
         counted = max(scale.total(self.sent), 1)
@@ -75,14 +75,14 @@ class Ticket(Struct, kw_only=True, frozen=True):
         share = 1.0 if explained else _GUESSES[last.number - 1]
         return replace(attempt, refused=size, share=share, halvings=self.halvings + 1)
 
-    def _lower_allowance(self, refusal: Refusal, window: int, size: int) -> int | None:
+    def _lower_allowance(self, refusal: Rejection, window: int, size: int) -> int | None:
         """A lower output limit, when the limit and not the prompt is at fault."""
-        if refusal.kind is RefusalKind.OUTPUT_LIMIT:
+        if refusal.kind is RejectionKind.OUTPUT_LIMIT:
             named = refusal.max_output or (refusal.window and window // 2)
             if named and named < self.allowance:
                 return named
             return max(1, self.allowance // 2) if self.limited else self.allowance
-        if refusal.kind is RefusalKind.PAYLOAD_TOO_LARGE:
+        if refusal.kind is RejectionKind.PAYLOAD_TOO_LARGE:
             return None
         if refusal.window and refusal.prompt_tokens and not self.limited:
             # No limit was sent, and the provider's default one is too high.

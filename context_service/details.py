@@ -10,8 +10,8 @@ from context_service.identifiers import identifiers, readable
 from context_service.meter import Item, Meter
 from context_service.shorten import keep_ends
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.openai_format import text_of
-from pleat.redact import redact
+from pleat.formats.text import text_of
+from pleat.text.secrets import redact
 
 # The characters that one step reads, newest first. Older values come from the last step's list.
 _SCAN = {"talk": 160_000, "results": 320_000}

@@ -13,7 +13,7 @@ from context_service.shorten import shorten
 from context_service.transcript import Transcript
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
-from pleat.tokens import Size, Tally
+from pleat.models.tokens import Size, Tally
 
 _UNLIMITED = 2**62
 _WORTH_COUNTING = 128_000  # Characters of unsent history that `tokens_before` counts exactly.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from context_service import effort
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
-from pleat.markers import marked
+from pleat.text.tags import tagged
 
 _SMALLEST = 80  # Characters. A shorter piece says nothing.
 _SOURCE = 300
@@ -27,7 +27,7 @@ class Excerpts:
         kept = self._kept(halvings)
         if not kept:
             return request
-        blocks = "\n".join(marked("excerpt", f"Source: {s}\n{text}", _NOTE) for s, text in kept)
+        blocks = "\n".join(tagged("excerpt", f"Source: {s}\n{text}", _NOTE) for s, text in kept)
         message = chat.Message(role=request.role, name=request.name, extra_json=request.extra_json)
         if request.parts:
             message.parts.extend([chat.ContentPart(text=blocks), *request.parts])

@@ -19,7 +19,7 @@ from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.errors import PleatError, Reason
 from pleat.models.model import Model
-from pleat.redact import redact
+from pleat.text.secrets import redact
 
 _MAX_WAITS = 4  # For other calls' folds, which may cover too little.
 _NO_ROOM = "A summary would free too little room to be worth a fold."

@@ -6,7 +6,7 @@ from context_service import effort
 from context_service.notes import Count, Note, note_of
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.models.calibration import Scale
-from pleat.tokens import Size, Tokenizer
+from pleat.models.tokens import Size, Tokenizer
 
 
 class Item(Struct, frozen=True, gc=False):

@@ -5,15 +5,15 @@ from typing import Literal, get_args
 from prometheus_client import CollectorRegistry, Counter
 
 from pleat.context.v1 import context_pb2 as context
-from pleat.models.interface import RefusalKind
+from pleat.models.interface import RejectionKind
 
 Trigger = Literal["background", "needed", "refusal", "manual"]
 _OUTCOMES = ("unchanged", "shortened", "summary_reused", "folded", "dropped", "failed")
 _RESULTS = ("success", "failure", "discarded", "suppressed")
 REJECTION_KINDS = {
-    RefusalKind.CONTEXT_FULL: context.REJECTION_KIND_CONTEXT_FULL,
-    RefusalKind.OUTPUT_LIMIT: context.REJECTION_KIND_OUTPUT_LIMIT,
-    RefusalKind.PAYLOAD_TOO_LARGE: context.REJECTION_KIND_PAYLOAD_TOO_LARGE,
+    RejectionKind.CONTEXT_FULL: context.REJECTION_KIND_CONTEXT_FULL,
+    RejectionKind.OUTPUT_LIMIT: context.REJECTION_KIND_OUTPUT_LIMIT,
+    RejectionKind.PAYLOAD_TOO_LARGE: context.REJECTION_KIND_PAYLOAD_TOO_LARGE,
 }
 
 
@@ -52,7 +52,7 @@ class Metrics:
     def fold(self, trigger: Trigger, result: str) -> None:
         self._folds[trigger, result].inc()
 
-    def rejection(self, kind: RefusalKind) -> None:
+    def rejection(self, kind: RejectionKind) -> None:
         self._rejections[kind].inc()
 
     def truncation(self) -> None:

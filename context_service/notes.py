@@ -14,8 +14,9 @@ from xxhash import xxh3_128_digest
 from context_service import effort
 from context_service.cache import Cache
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.openai_format import NULL_CONTENT, message_to_openai, text_of
-from pleat.tokens import Size, Tokenizer
+from pleat.formats.openai import NULL_CONTENT, message_to_openai
+from pleat.formats.text import text_of
+from pleat.models.tokens import Size, Tokenizer
 
 # Seeded, so that nobody can prepare a message that collides with another tenant's.
 content_key = partial(xxh3_128_digest, seed=secrets.randbits(64))

@@ -16,7 +16,7 @@ from context_service.transcript import Transcript
 from pleat.context.v1 import context_pb2 as context
 from pleat.models.calibration import Scale
 from pleat.models.interface import Window
-from pleat.tokens import Tokenizer
+from pleat.models.tokens import Tokenizer
 
 _OFTEN_REDONE = 2  # The last messages, which may change without costing a new step.
 
@@ -93,7 +93,7 @@ class Planner:
         body = self._transcript.body
         return context.FitReport(
             window=self._window.tokens,
-            window_source=self._window.source,
+            window_source=context.WindowSource.Value(f"WINDOW_SOURCE_{self._window.source.name}"),
             tokens_before=min(self._drafter.tokens_before(draft), 2**31 - 1),
             tokens_after=draft.tokens,
             max_output_tokens=self.budget.allowance(draft.tokens),

@@ -6,7 +6,7 @@ It has the user's role, never the system's: its words came from users, tools and
 from collections.abc import Sequence
 
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.markers import marked
+from pleat.text.tags import tagged
 
 # Keeps the user's next message a turn of its own.
 ACKNOWLEDGEMENT = chat.Message(role=chat.ROLE_ASSISTANT, content="Noted.")
@@ -23,11 +23,11 @@ def preface(
     blocks = []
     if facts:
         lines = (f"- {' '.join(fact.split())}" for fact in facts)
-        blocks.append(marked("facts", "\n".join(lines), _FACTS))
+        blocks.append(tagged("facts", "\n".join(lines), _FACTS))
     if summary:
-        blocks.append(marked("summary", summary, _SUMMARY))
+        blocks.append(tagged("summary", summary, _SUMMARY))
     if gap:
         blocks.append(_GAP)
     if details:
-        blocks.append(marked("details", " ".join(details), _DETAILS))
+        blocks.append(tagged("details", " ".join(details), _DETAILS))
     return chat.Message(role=chat.ROLE_USER, content="\n".join(blocks)) if blocks else None

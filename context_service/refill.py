@@ -10,8 +10,8 @@ from context_service.budget import Budget
 from context_service.drafts import Draft, Drafter
 from context_service.record import Layout, Summary
 from context_service.shorten import SMALLEST, UNCUT
-from pleat.openai_format import text_of
-from pleat.tokens import Size
+from pleat.formats.text import text_of
+from pleat.models.tokens import Size
 
 LOW_WATER = 0.5
 _HIGH_WATER = 0.85  # How far a result that must be cut anyway may fill the room.

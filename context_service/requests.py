@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.errors import invalid
-from pleat.json_text import JsonObject, load_object
-from pleat.models.refusals import texts_of
+from pleat.formats.json_fields import JsonObject, load_object
+from pleat.models.rejections import texts_of
 
 MAX_INSTRUCTIONS = 2000
 _MAX_ITEMS = 2000

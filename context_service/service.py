@@ -9,9 +9,8 @@ from context_service.servicer import ContextServicer
 from context_service.settings import ContextSettings
 from context_service.store import MIGRATIONS, Store
 from pleat.context.v1 import context_pb2 as context
-from pleat.errors import PleatError
+from pleat.errors import PleatError, StartError
 from pleat.server.service import Resources, Service
-from pleat.startup import StartError
 
 
 @asynccontextmanager

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import msgspec
 import structlog
 
 from context_service import requests
@@ -21,10 +22,10 @@ from context_service.store import Key, Store
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.errors import PleatError, Reason, invalid
-from pleat.models.interface import Refusal, Refused, Reply, Request
+from pleat.models.interface import Rejected, Rejection, Reply, Request
 from pleat.models.model import Model
-from pleat.models.refusals import read_refusal, refused
 from pleat.models.registry import Models
+from pleat.models.rejections import read_rejection, rejected
 
 log = structlog.get_logger()
 
@@ -57,7 +58,7 @@ class ContextServicer:
                     raise invalid("rejection.fit_token", "comes from a Fit to another model")
                 said = requests.texts_in(prompt)
                 refusal = await asyncio.to_thread(
-                    read_refusal, rejection.status, rejection.body, said
+                    read_rejection, rejection.status, rejection.body, said
                 )
                 attempt = await self._after(refusal, ticket, fitting, scope.tenant)
             fitted = await fitting.fit(attempt)
@@ -86,12 +87,12 @@ class ContextServicer:
                             if isinstance(event, Reply):
                                 done = self._done(event, fitted, fitting.model)
                             else:
-                                yield context.ChatResponse(delta=event)
+                                yield context.ChatResponse(delta=msgspec.to_builtins(event))
                     break
-                except Refused as error:
-                    if not error.refusal.curable:
+                except Rejected as error:
+                    if not error.rejection.curable:
                         raise
-                    attempt = await self._after(error.refusal, ticket, fitting, tenant=None)
+                    attempt = await self._after(error.rejection, ticket, fitting, tenant=None)
                     await fitting.reload()
         yield context.ChatResponse(done=done)
 
@@ -106,7 +107,11 @@ class ContextServicer:
     async def ListModels(self, request: context.ListModelsRequest) -> context.ListModelsResponse:
         async def info(name: str) -> context.ModelInfo:
             window = await (await self._models.get(name)).window()
-            return context.ModelInfo(name=name, window=window.tokens, window_source=window.source)
+            return context.ModelInfo(
+                name=name,
+                window=window.tokens,
+                window_source=context.WindowSource.Value(f"WINDOW_SOURCE_{window.source.name}"),
+            )
 
         models = await asyncio.gather(*map(info, self._models.names))
         return context.ListModelsResponse(models=models)
@@ -148,6 +153,9 @@ class ContextServicer:
             await self._models.forget(key.tenant)
         return context.ForgetResponse(conversations=conversations, checkpoints=checkpoints)
 
+    async def Export(self, request: context.ExportRequest) -> context.ExportResponse:
+        raise PleatError(Reason.INTERNAL, "Export is not built yet.")
+
     async def _fitting(self, prompt: context.Prompt) -> Fitting:
         requests.check_prompt(prompt)
         model = await self._models.get(prompt.model)
@@ -155,17 +163,17 @@ class ContextServicer:
         return Fitting(prompt, model, conversation, self._folds, self._settings)
 
     async def _after(
-        self, refusal: Refusal, ticket: Ticket, fitting: Fitting, tenant: str | None
+        self, refusal: Rejection, ticket: Ticket, fitting: Fitting, tenant: str | None
     ) -> Attempt:
         """Learn from a refusal: for one `tenant` when a caller reported it, else for all."""
         if not refusal.curable:
-            raise refused(refusal)
+            raise rejected(refusal)
         self._metrics.rejection(refusal.kind)
         model = fitting.model
         await model.learn(refusal, tenant)
         model.calibration.observe(ticket.sent, refusal.prompt_tokens or 0, tenant, refused=True)
         if ticket.attempt.number == MAX_ATTEMPTS:
-            raise refused(refusal)
+            raise rejected(refusal)
         target = await fitting.target()
         return ticket.after(refusal, target.window.tokens, target.scale)
 

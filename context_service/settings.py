@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from pleat.addresses import Address
-from pleat.settings import Section
+from pleat.config.addresses import Address
+from pleat.config.section import Section
 
 
 class ContextSettings(Section):

@@ -17,7 +17,7 @@ from context_service.transcript import Transcript
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.database import Database, insert
 from pleat.errors import PleatError, Reason
-from pleat.json_text import dump
+from pleat.formats.json_fields import dump
 
 T = TypeVar("T")
 MIGRATIONS = Path(__file__).parent / "migrations"

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from context_service.shorten import UNCUT, keep_ends, shorten
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import PleatError, Reason
-from pleat.markers import marked
+from pleat.formats.openai import ROLE_NAMES
+from pleat.formats.text import text_of
 from pleat.models.interface import Reply
 from pleat.models.parts import PartReader
-from pleat.openai_format import ROLE_NAMES, text_of
-from pleat.redact import redact
+from pleat.text.secrets import redact
+from pleat.text.tags import tagged
 
 _SYSTEM = """\
 You write the summary that replaces the start of a chat, so that an assistant can go on without it.
@@ -103,10 +104,10 @@ def _split(
 
 
 def _prompt(previous: str, run: list[_Entry], words: int, keep: str) -> str:
-    blocks = [marked("previous_summary", previous)] if previous else []
+    blocks = [tagged("previous_summary", previous)] if previous else []
     lines = (f"{role}: {_POSES_AS_TURN.sub('(quoted) ', text)}" for role, text in run)
-    blocks.append(marked("chat", "\n".join(lines)))
-    blocks += [marked("keep", keep)] if keep else []
+    blocks.append(tagged("chat", "\n".join(lines)))
+    blocks += [tagged("keep", keep)] if keep else []
     task = _TASK.format(merge=_MERGE if previous else "", words=words) + (_KEEP if keep else "")
     return "\n".join([*blocks, "", task])
 

@@ -6,9 +6,9 @@ from context_service import effort
 from context_service.cache import Cache
 from context_service.notes import content_key
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.json_text import dump
-from pleat.openai_format import tool_to_openai
-from pleat.tokens import Size, Tokenizer
+from pleat.formats.json_fields import dump
+from pleat.formats.openai import tool_to_openai
+from pleat.models.tokens import Size, Tokenizer
 
 _PREAMBLE = 40  # A chat template's words on how to call a tool.
 _sizes: Cache[tuple[bytes, str], Size] = Cache(generation=2000)

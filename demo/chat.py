@@ -3,7 +3,7 @@
 import json
 from importlib.resources import files
 
-from pleat.json_text import JsonObject
+from pleat.formats.json_fields import JsonObject
 
 _TOWNS = ("Porto", "Esposende", "Viana do Castelo", "Ponte de Lima", "Caminha", "Valença")
 

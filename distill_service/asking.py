@@ -13,7 +13,7 @@ from distill_service.record import Record
 from distill_service.transcript import Turn
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import PleatError, Reason
-from pleat.models.interface import Refused, Reply
+from pleat.models.interface import Rejected, Reply
 from pleat.models.parts import PartReader
 
 _MIN_TOKENS = 48  # Of a part, and of an answer.
@@ -88,7 +88,7 @@ class Asker:
                     if fell_back:
                         self._unstructured[self._record.model] = True
                     return part, _items(reply, self._record, wrapped=self._wrapped)
-            except Refused as error:
+            except Rejected as error:
                 rejected = error.reason is Reason.MODEL_REJECTED
                 if not self._wrapped or not (rejected or _ABOUT_FORMAT.search(error.message)):
                     raise

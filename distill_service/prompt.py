@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.json_text import JsonObject, dump
-from pleat.markers import marked
+from pleat.formats.json_fields import JsonObject, dump
+from pleat.text.tags import tagged
 
 WRAPPER = "facts"
 
@@ -54,11 +54,11 @@ class Prompt:
         instructions = self.instructions or DEFAULT_INSTRUCTIONS
         system = _SYSTEM.format(instructions=instructions, date=f"{self.at:%A, %Y-%m-%d}")
         blocks = [
-            marked("conversation", "\n".join(lines)),
+            tagged("conversation", "\n".join(lines)),
             _TASK.format(most=self.most, form=_AS_OBJECT if wrapped else _AS_ARRAY),
         ]
         if facts := "\n".join(known):
-            blocks.insert(0, f"Noted before, so not to be repeated:\n{marked('known', facts)}")
+            blocks.insert(0, f"Noted before, so not to be repeated:\n{tagged('known', facts)}")
         return [
             chat.Message(role=chat.ROLE_SYSTEM, content=system),
             chat.Message(role=chat.ROLE_USER, content="\n\n".join(blocks)),

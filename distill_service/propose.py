@@ -21,7 +21,7 @@ from distill_service.wording import digest, plain
 from pleat.database import Database
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.models.parts import PartReader
-from pleat.redact import redact
+from pleat.text.secrets import redact
 
 
 class Proposer:

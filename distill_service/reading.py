@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from distill_service.transcript import Transcript, Turn
 from distill_service.wording import sentences
-from pleat.json_text import dump
+from pleat.formats.json_fields import dump
+from pleat.formats.openai import ROLE_NAMES
 from pleat.models.parts import PartReader
-from pleat.openai_format import ROLE_NAMES
 
 _OVERLAP_TURNS = 2
 _OVERLAP_CHARACTERS = 600

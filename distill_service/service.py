@@ -23,8 +23,8 @@ from pleat.chat.v1 import chat_pb2 as chat
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.errors import PleatError, Reason
 from pleat.models.parts import PartReader
-from pleat.redact import redact
 from pleat.server.service import Resources, Service
+from pleat.text.secrets import redact
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from distill_service.wording import digest
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import invalid
-from pleat.openai_format import ROLE_NAMES, text_of
-from pleat.redact import REDACTED, redact, secrets_in
-from pleat.secret_words import PASSWORD, PIN
+from pleat.formats.openai import ROLE_NAMES
+from pleat.formats.text import text_of
+from pleat.text.secret_words import PASSWORD, PIN
+from pleat.text.secrets import REDACTED, redact, secrets_in
 
 _ASKS_FOR_SECRET = re.compile(rf"(?:{PASSWORD}|{PIN})[^.?？]{{0,60}}[.:?？。]?\s*$", re.IGNORECASE)
 _ONE_MIXED_WORD = re.compile(r"\s*(?=\S*\d)[!-~]{4,}\s*")

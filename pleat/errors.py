@@ -1,5 +1,6 @@
 """Every way in which a call can fail. The server turns these into statuses, the client back."""
 
+import os
 from enum import StrEnum
 
 MAX_MESSAGE_BYTES = 1024
@@ -55,3 +56,12 @@ class PleatError(Exception):
 
 def invalid(field: str, problem: str) -> PleatError:
     return PleatError(Reason.INVALID_REQUEST, f"{field} {problem}")
+
+
+class StartError(Exception):
+    """A fault in the set-up. The message, shown without a trace, says how to mend it."""
+
+
+def cannot_listen(setting: str, address: str, error: OSError) -> StartError:
+    cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+    return StartError(f"{setting}: cannot listen on {address}: {cause}. Choose another address.")

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 
 from pleat.errors import PleatError, invalid
-from pleat.json_text import JsonObject
+from pleat.formats.json_fields import JsonObject
 
 _Count = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
 

@@ -5,10 +5,10 @@ import argparse
 from rich.padding import Padding
 
 from pleat.client import Client, as_dict
-from pleat.json_text import JsonObject
+from pleat.formats.json_fields import JsonObject
+from pleat_app.settings import Settings
 from pleat_cli.chat_file import Chat
 from pleat_cli.dry_run import add_file_arguments, count, dry_run
-from pleat_cli.settings import Settings
 from pleat_cli.terminal import console, plain
 
 # The rest of a proposal's fields describe its place in the ledger, which is thrown away.

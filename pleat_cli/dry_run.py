@@ -12,12 +12,12 @@ import uvloop
 
 from pleat.client import Client
 from pleat.errors import PleatError
-from pleat.json_text import JsonObject
+from pleat.formats.json_fields import JsonObject
 from pleat.server.logs import configure_logs
 from pleat.server.settings import AccessSettings, TokenSettings
+from pleat_app.settings import Settings
 from pleat_cli.chat_file import Chat, read_chats
 from pleat_cli.serve import make_server, open_services
-from pleat_cli.settings import Settings
 from pleat_cli.terminal import console, one_line, plain, print_json
 
 Ask = Callable[[Client, Chat, argparse.Namespace], Awaitable[JsonObject]]

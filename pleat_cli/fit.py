@@ -8,11 +8,12 @@ from rich.table import Table
 
 from pleat.client import Client, FitReport, as_dict
 from pleat.errors import invalid
-from pleat.json_text import JsonObject
-from pleat.openai_format import message_from_openai, text_of
+from pleat.formats.json_fields import JsonObject
+from pleat.formats.openai import message_from_openai
+from pleat.formats.text import text_of
+from pleat_app.settings import Settings
 from pleat_cli.chat_file import Chat
 from pleat_cli.dry_run import add_file_arguments, count, dry_run
-from pleat_cli.settings import Settings
 from pleat_cli.terminal import console, plain
 
 _STYLES = {

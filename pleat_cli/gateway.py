@@ -13,12 +13,12 @@ import uvloop
 from aiohttp import web
 
 from pleat import client
-from pleat.addresses import dialable, join, split
+from pleat.config.addresses import dialable, join, split
+from pleat.errors import cannot_listen
 from pleat.server.access import Access
 from pleat.server.tls import Tls
-from pleat.startup import cannot_listen
+from pleat_app.settings import Settings
 from pleat_cli.process import prepare_process
-from pleat_cli.settings import Settings
 from pleat_gateway.app import make_app
 from pleat_gateway.settings import ServiceTlsSettings
 

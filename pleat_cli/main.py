@@ -9,9 +9,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pleat.errors import PleatError
-from pleat.startup import StartError
-from pleat_cli.settings import load_settings
+from pleat.errors import PleatError, StartError
+from pleat_app.settings import load_settings
 
 _COMMANDS = {
     "serve": "Run the context service, the distill service or both",

@@ -5,7 +5,7 @@ import resource
 import sys
 
 from pleat.server.logs import configure_logs
-from pleat_cli.settings import Settings
+from pleat_app.settings import Settings
 
 
 def prepare_process(settings: Settings) -> None:

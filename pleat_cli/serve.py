@@ -15,13 +15,13 @@ import prometheus_client as prometheus
 import structlog
 import uvloop
 
+from pleat.config.database_url import without_password
 from pleat.database import Database
-from pleat.database_url import without_password
 from pleat.models.registry import open_models
 from pleat.server.server import Server
 from pleat.server.service import Resources
+from pleat_app.settings import Settings
 from pleat_cli.process import prepare_process
-from pleat_cli.settings import Settings
 
 SERVICES = ("context", "distill")
 

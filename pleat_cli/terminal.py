@@ -6,7 +6,7 @@ import re
 from rich.console import Console
 from rich.text import Text
 
-from pleat.json_text import JsonObject
+from pleat.formats.json_fields import JsonObject
 
 # Control characters, line separators and the overrides of text direction.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

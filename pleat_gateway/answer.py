@@ -7,7 +7,7 @@ from msgspec.json import encode
 
 from pleat.client import Delta, FitReport, Reply, as_dict
 from pleat.context.v1.context_pb2 import ToolCallDelta
-from pleat.json_text import JsonObject
+from pleat.formats.json_fields import JsonObject
 
 
 class Answer:

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pleat.client import Client
-from pleat.limits import Limits
+from pleat.config.limits import Limits
 from pleat_gateway import completions, page_api
 from pleat_gateway.errors import shape_errors
 from pleat_gateway.exchange import CLIENT, LIMITS

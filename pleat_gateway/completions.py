@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import web
 
 from pleat.client import Delta, FitReport, PleatError, Reason, Reply
-from pleat.json_text import JsonObject
+from pleat.formats.json_fields import JsonObject
 from pleat_gateway.answer import Answer, fit_header, server_event
 from pleat_gateway.errors import error_body
 from pleat_gateway.exchange import Count, Transcript, caller, check_length, json_response, read_body

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pleat.errors import PleatError, Reason, invalid
-from pleat.json_text import JsonObject
+from pleat.formats.json_fields import JsonObject
 from pleat_gateway.exchange import json_response
 
 _STATUSES = {

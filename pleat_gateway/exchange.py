@@ -8,9 +8,9 @@ import msgspec
 from aiohttp import web
 
 from pleat.client import Client
+from pleat.config.limits import Limits
 from pleat.errors import invalid
-from pleat.json_text import JsonObject
-from pleat.limits import Limits
+from pleat.formats.json_fields import JsonObject
 
 CLIENT = web.AppKey("client", Client)
 LIMITS = web.AppKey("limits", Limits)

@@ -2,8 +2,8 @@
 
 from pydantic import FilePath, model_validator
 
-from pleat.addresses import Address
-from pleat.settings import Section
+from pleat.config.addresses import Address
+from pleat.config.section import Section
 
 
 class ServiceTlsSettings(Section):

@@ -15,7 +15,7 @@ from distill_service.transcript import is_secret
 from distill_service.wording import fact_key
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.errors import PleatError, Reason, invalid
-from pleat.redact import redact
+from pleat.text.secrets import redact
 
 WAITING = (pb.PROPOSAL_STATUS_PENDING, pb.PROPOSAL_STATUS_STALE)
 REFUSED = (pb.PROPOSAL_STATUS_REJECTED, pb.PROPOSAL_STATUS_DISMISSED)

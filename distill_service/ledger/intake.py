@@ -17,7 +17,7 @@ from distill_service.transcript import Turn
 from distill_service.wording import digest, fact_key, name_key, terms
 from pleat.database import insert
 from pleat.distill.v1 import distill_pb2 as pb
-from pleat.json_text import dump
+from pleat.formats.json_fields import dump
 
 _MARKS_PER_QUERY = 1000
 _SENTENCE_TERMS = 8

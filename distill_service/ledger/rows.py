@@ -11,7 +11,7 @@ from distill_service.ledger.runs import Run
 from distill_service.ledger.tables import owners, proposals
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.distill.v1 import distill_pb2 as pb
-from pleat.json_text import dump
+from pleat.formats.json_fields import dump
 
 _replaced = proposals.alias("replaced")
 _replaced_value = select(func.coalesce(_replaced.c.edited_value, _replaced.c.value)).where(

@@ -25,7 +25,7 @@ from pleat.context.v1.context_pb2_grpc import ContextServiceStub
 from pleat.distill.v1 import distill_pb2
 from pleat.distill.v1.distill_pb2_grpc import DistillServiceStub
 from pleat.errors import PleatError, Reason
-from pleat.json_text import dump
+from pleat.formats.json_fields import dump
 
 Decision = Literal["approve", "reject", "dismiss", "reopen"]
 Status = Literal["pending", "approved", "rejected", "dismissed", "stale"]

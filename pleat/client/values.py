@@ -10,8 +10,8 @@ from google.protobuf.message import Message
 
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
-from pleat.json_text import JsonObject
-from pleat.openai_format import add_messages, message_to_openai, tool_from_openai
+from pleat.formats.json_fields import JsonObject
+from pleat.formats.openai import add_messages, message_to_openai, tool_from_openai
 
 Delta = context.Delta
 FitReport = context.FitReport

@@ -14,11 +14,10 @@ import structlog
 from sqlalchemy import Connection, make_url
 from sqlalchemy.exc import DBAPIError
 
+from pleat.config.database_url import checked_url, without_password
 from pleat.database.dialects import Postgres, Sqlite
 from pleat.database.migrations import Migrations
-from pleat.database_url import checked_url, without_password
-from pleat.errors import PleatError, Reason
-from pleat.startup import StartError
+from pleat.errors import PleatError, Reason, StartError
 
 T = TypeVar("T")
 BULK_SECONDS = 600.0

@@ -8,7 +8,7 @@ from alembic.operations import Operations
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection
 
-from pleat.startup import StartError
+from pleat.errors import StartError
 
 _ALEMBIC_OP = threading.Lock()  # `alembic.op` is one object for the whole process.
 

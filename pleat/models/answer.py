@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.context.v1.context_pb2 import Delta, ToolCallDelta
-from pleat.json_text import JsonObject, dump
+from pleat.formats.json_fields import JsonObject, dump
 from pleat.models.calls import Calls
+from pleat.models.interface import Delta, ToolCallDelta
+from pleat.models.providers.chunks import Broken, Chunk, Piece
 from pleat.models.thinking import ThinkSplitter
-from pleat.models.wires.chunks import Broken, Chunk, Piece
 
 _MAX_CHARACTERS = 16 << 20
 _FAILED = ("error", "abort", "insufficient_system_resource")
@@ -44,7 +44,7 @@ class Answer:
                     text += said
                     for call in piece.tool_calls or ():
                         calls.append(self._calls.add(call))
-                        self.progress += calls[-1].ByteSize()
+                        self.progress += len(calls[-1].id + calls[-1].name + calls[-1].arguments)
                 if choice.finish_reason:
                     self.finish_reason = choice.finish_reason
         if self.progress > _MAX_CHARACTERS:

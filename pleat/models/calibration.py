@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from pleat.tokens import PLAIN, Size, Tally
+from pleat.models.tokens import PLAIN, Size, Tally
 
 _MIN_SAMPLE = 64  # Below this, a chat template's fixed tokens drown the ratio.
 _MEMORY = 30_000  # Tokens of past prompts that a new one is weighed against, at most.

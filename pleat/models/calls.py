@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import msgspec
 
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.context.v1.context_pb2 import ToolCallDelta
-from pleat.json_text import JsonObject, dump
-from pleat.models.wires.chunks import CallPiece, Function
+from pleat.formats.json_fields import JsonObject, dump
+from pleat.models.interface import ToolCallDelta
+from pleat.models.providers.chunks import CallPiece, Function
 
 
 @dataclass

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import msgspec
 
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.json_text import JsonObject
-from pleat.tokens import litellm_folder
+from pleat.formats.json_fields import JsonObject
+from pleat.models.tokens import litellm_folder
 
 _LONG_PROMPT_PRICE = re.compile(r"(\w+)_above_(\d+)k_tokens")
 # Where the catalogue's word for a provider is not the prefix of its model strings.

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.context.v1.context_pb2 import Delta, WindowSource
 from pleat.errors import PleatError, Reason
 
 Purpose = Literal["chat", "summary", "distill"]
@@ -34,17 +35,44 @@ class Reply:
     cost: chat.Cost | None = None  # None when the provider gave no usage.
 
 
+class ToolCallDelta(Struct, gc=False):
+    """A piece of one tool call. `index` counts the reply's calls from 0."""
+
+    index: int = 0
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
+class Delta(Struct, gc=False):
+    """The part of a reply that has arrived since the last one."""
+
+    text: str = ""
+    reasoning: str = ""
+    tool_calls: Sequence[ToolCallDelta] = ()
+    refusal: str = ""
+
+
 Event = Delta | Reply
+
+
+class WindowSource(StrEnum):
+    LEARNED = "learned"
+    SETTINGS = "settings"
+    SERVER = "server"
+    CATALOGUE = "catalogue"
+    REQUEST = "request"
+    DEFAULT = "default"
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
     tokens: int
-    source: WindowSource.ValueType
+    source: WindowSource
     max_output: int | None = None  # The model's own cap on an answer, where known.
 
 
-class RefusalKind(StrEnum):
+class RejectionKind(StrEnum):
     CONTEXT_FULL = "context_full"
     OUTPUT_LIMIT = "output_limit"
     PAYLOAD_TOO_LARGE = "payload_too_large"
@@ -54,10 +82,10 @@ class RefusalKind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
+class Rejection:
     """What a server's error says. Each number is one that it names, never a guess."""
 
-    kind: RefusalKind
+    kind: RejectionKind
     status: int
     message: str
     window: int | None = None
@@ -69,15 +97,15 @@ class Refusal:
     def curable(self) -> bool:
         """Whether a smaller request could succeed."""
         return self.kind in (
-            RefusalKind.CONTEXT_FULL,
-            RefusalKind.OUTPUT_LIMIT,
-            RefusalKind.PAYLOAD_TOO_LARGE,
+            RejectionKind.CONTEXT_FULL,
+            RejectionKind.OUTPUT_LIMIT,
+            RejectionKind.PAYLOAD_TOO_LARGE,
         )
 
 
-class Refused(PleatError):
+class Rejected(PleatError):
     """A server refused before any delta was yielded, so the caller may ask again."""
 
-    def __init__(self, reason: Reason, message: str, refusal: Refusal) -> None:
-        super().__init__(reason, message, retry_after=refusal.retry_after)
-        self.refusal = refusal
+    def __init__(self, reason: Reason, message: str, rejection: Rejection) -> None:
+        super().__init__(reason, message, retry_after=rejection.retry_after)
+        self.rejection = rejection

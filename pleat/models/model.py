@@ -8,24 +8,33 @@ from dataclasses import replace
 
 import aiohttp
 
-from pleat.context.v1 import context_pb2 as context
 from pleat.errors import PleatError, Reason
-from pleat.models.accounting import Account
 from pleat.models.answer import Answer
 from pleat.models.calibration import Calibration
-from pleat.models.discovery import Discovery
+from pleat.models.cost import Account
 from pleat.models.endpoint import Endpoint
-from pleat.models.interface import Event, Refusal, RefusalKind, Refused, Reply, Request, Window
+from pleat.models.interface import (
+    Delta,
+    Event,
+    Rejected,
+    Rejection,
+    RejectionKind,
+    Reply,
+    Request,
+    Window,
+    WindowSource,
+)
 from pleat.models.keys import hide_keys
 from pleat.models.patience import Patience
-from pleat.models.refusals import read_refusal, refused, texts_of
-from pleat.models.windows import Key, LearnedLimits, plausible
-from pleat.models.wires import Wire
-from pleat.models.wires.chunks import Broken, Declined
-from pleat.models.wires.litellm import LiteLLMWire
-from pleat.models.wires.ollama import OllamaWire
-from pleat.models.wires.openai import OpenAIWire
-from pleat.tokens import Tokenizer
+from pleat.models.providers import Wire
+from pleat.models.providers.chunks import Broken, Declined
+from pleat.models.providers.litellm import LiteLLMWire
+from pleat.models.providers.ollama import OllamaWire
+from pleat.models.providers.openai import OpenAIWire
+from pleat.models.rejections import read_rejection, rejected, texts_of
+from pleat.models.tokens import Tokenizer
+from pleat.models.windows.learned import Key, LearnedLimits, plausible
+from pleat.models.windows.listing import Discovery
 
 DEFAULT_WINDOW = 16_000
 _FIRST_BACKOFF = 0.25
@@ -69,35 +78,35 @@ class Model:
         learned = await self._learned.get(self._key(tenant))
         configured, entry = self._settings.window, self._endpoint.entry
         if "window" in learned:
-            tokens, source = learned["window"], context.WINDOW_SOURCE_LEARNED
+            tokens, source = learned["window"], WindowSource.LEARNED
         elif configured:
-            tokens, source = configured, context.WINDOW_SOURCE_SETTINGS
+            tokens, source = configured, WindowSource.SETTINGS
         elif listed := (await self._discovery.listing()).window:
-            tokens, source = listed, context.WINDOW_SOURCE_SERVER
+            tokens, source = listed, WindowSource.SERVER
         elif entry.window:
-            tokens, source = entry.window, context.WINDOW_SOURCE_CATALOGUE
+            tokens, source = entry.window, WindowSource.CATALOGUE
         elif requested:
-            tokens, source = requested, context.WINDOW_SOURCE_REQUEST
+            tokens, source = requested, WindowSource.REQUEST
         else:
-            tokens, source = DEFAULT_WINDOW, context.WINDOW_SOURCE_DEFAULT
+            tokens, source = DEFAULT_WINDOW, WindowSource.DEFAULT
         if configured and configured < tokens:
-            tokens, source = configured, context.WINDOW_SOURCE_SETTINGS
+            tokens, source = configured, WindowSource.SETTINGS
         if requested and requested < tokens:
-            tokens, source = requested, context.WINDOW_SOURCE_REQUEST
+            tokens, source = requested, WindowSource.REQUEST
         return Window(tokens, source, learned.get("max_output", entry.max_output))
 
-    async def learn(self, refusal: Refusal, tenant: str | None = None) -> None:
-        """Keep the limits that a refusal names. With a `tenant`, they hold for that one only."""
-        window = refusal.window if plausible(refusal.window) else None
-        if window is None and refusal.kind is RefusalKind.CONTEXT_FULL:
+    async def learn(self, rejection: Rejection, tenant: str | None = None) -> None:
+        """Keep the limits that a rejection names. With a `tenant`, they hold for that one only."""
+        window = rejection.window if plausible(rejection.window) else None
+        if window is None and rejection.kind is RejectionKind.CONTEXT_FULL:
             listed = (await self._discovery.refresh()).window
             if listed and listed < (await self.window(tenant)).tokens:
                 window = listed  # The settings, or an older lesson, promised too much.
         key, seconds = self._key(tenant), self._settings.learned_ttl
-        if window and refusal.curable:
+        if window and rejection.curable:
             await self._learned.keep(key, "window", window, seconds)
-        if refusal.max_output and plausible(refusal.max_output):
-            await self._learned.keep(key, "max_output", refusal.max_output, seconds)
+        if rejection.max_output and plausible(rejection.max_output):
+            await self._learned.keep(key, "max_output", rejection.max_output, seconds)
 
     async def complete(self, request: Request) -> Reply:
         async with aclosing(self.stream(request)) as events:
@@ -140,9 +149,7 @@ class Model:
             cost = self._account.record(request, answer.usage, outcome)
         yield Reply(*answer.finished(), cost)
 
-    async def _attempt(
-        self, request: Request, answer: Answer
-    ) -> AsyncGenerator[context.Delta, None]:
+    async def _attempt(self, request: Request, answer: Answer) -> AsyncGenerator[Delta, None]:
         if not self._takes_temperature and request.purpose != "chat":
             params = {k: v for k, v in request.params.items() if k != "temperature"}
             request = replace(request, params=params)
@@ -180,12 +187,12 @@ class Model:
     async def _error(self, fault: Declined | Broken, request: Request, started: bool) -> PleatError:
         error: PleatError
         if isinstance(fault, Declined):
-            refusal = await asyncio.to_thread(
-                read_refusal, fault.status, fault.body, texts_of(request.messages)
+            rejection = await asyncio.to_thread(
+                read_rejection, fault.status, fault.body, texts_of(request.messages)
             )
-            message = hide_keys(refusal.message, self._endpoint.key, self._endpoint.url.password)
-            waits = (s for s in (fault.retry_after, refusal.retry_after) if s and 0 < s < 1e7)
-            error = refused(replace(refusal, message=message, retry_after=next(waits, None)))
+            message = hide_keys(rejection.message, self._endpoint.key, self._endpoint.url.password)
+            waits = (s for s in (fault.retry_after, rejection.retry_after) if s and 0 < s < 1e7)
+            error = rejected(replace(rejection, message=message, retry_after=next(waits, None)))
             problem = f"failed: {message}"
         else:
             problem = f"{fault}."
@@ -205,9 +212,9 @@ class Model:
             self._takes_temperature
             and request.purpose != "chat"
             and "temperature" in request.params
-            and isinstance(error, Refused)
+            and isinstance(error, Rejected)
             and error.reason is Reason.MODEL_REJECTED
-            and "temperature" in error.refusal.message.lower()
+            and "temperature" in error.rejection.message.lower()
         ):
             self._takes_temperature = False
             return True

@@ -6,9 +6,9 @@ from typing import Any
 
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import PleatError, Reason
-from pleat.models.interface import Purpose, RefusalKind, Refused, Reply, Request
+from pleat.models.interface import Purpose, Rejected, RejectionKind, Reply, Request
 from pleat.models.model import Model
-from pleat.tokens import Tally
+from pleat.models.tokens import Tally
 
 _MAX_REFUSALS = 8
 _FILL = 0.9  # Leaves room for the chat template, and for our count being a little low.
@@ -59,13 +59,15 @@ class PartReader:
             reply = await model.complete(
                 Request(messages, self._scope, self._purpose, (), params, output)
             )
-        except Refused as error:
-            if not error.refusal.curable or self._refusals >= _MAX_REFUSALS:
+        except Rejected as error:
+            if not error.rejection.curable or self._refusals >= _MAX_REFUSALS:
                 raise
-            await model.learn(error.refusal)
-            model.calibration.observe(sent, error.refusal.prompt_tokens or 0, refused=True)
-            if error.refusal.kind is RefusalKind.OUTPUT_LIMIT:
-                self._max_output = max(1, min(error.refusal.max_output or output // 2, output - 1))
+            await model.learn(error.rejection)
+            model.calibration.observe(sent, error.rejection.prompt_tokens or 0, refused=True)
+            if error.rejection.kind is RejectionKind.OUTPUT_LIMIT:
+                self._max_output = max(
+                    1, min(error.rejection.max_output or output // 2, output - 1)
+                )
                 self._refusals += 1
             else:
                 await self._shrink(sent, output)

@@ -12,15 +12,15 @@ from prometheus_client import CollectorRegistry
 
 from pleat.database import Database
 from pleat.errors import PleatError, Reason, invalid
-from pleat.models.accounting import Account, token_counter
 from pleat.models.catalogue import Catalogue, load_catalogue
+from pleat.models.cost import Account, token_counter
 from pleat.models.endpoint import DIRECT_PROVIDERS, Endpoint
 from pleat.models.model import Model
+from pleat.models.providers.http import open_session
+from pleat.models.providers.litellm import load_litellm
 from pleat.models.settings import ModelSettings
-from pleat.models.windows import MIGRATIONS, LearnedLimits
-from pleat.models.wires.http import open_session
-from pleat.models.wires.litellm import load_litellm
-from pleat.tokens import tokenizer_for
+from pleat.models.tokens import tokenizer_for
+from pleat.models.windows.learned import MIGRATIONS, LearnedLimits
 
 UTILITY_MODEL = "utility_model"
 # Some providers put the model in a URL, so a request's may hold nothing that could steer one.

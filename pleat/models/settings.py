@@ -3,7 +3,7 @@
 from pydantic import Field, field_validator
 from yarl import URL
 
-from pleat.settings import Section
+from pleat.config.section import Section
 
 
 class ModelSettings(Section):

@@ -5,10 +5,9 @@ import os
 import re
 from dataclasses import dataclass
 
-from pleat.addresses import is_loopback
-from pleat.errors import PleatError, Reason
+from pleat.config.addresses import is_loopback
+from pleat.errors import PleatError, Reason, StartError
 from pleat.server.settings import ServerSettings, TokenSettings
-from pleat.startup import StartError
 
 _TOKEN = re.compile(r"[!-~]{16,}")
 

@@ -10,8 +10,8 @@ import structlog
 from google.protobuf.descriptor import MethodDescriptor
 from prometheus_client import CollectorRegistry
 
+from pleat.config.limits import Limits
 from pleat.errors import PleatError, Reason
-from pleat.limits import Limits
 from pleat.server.access import Access
 from pleat.server.metrics import MethodMetrics, RpcMetrics
 from pleat.server.requests import RequestReader

@@ -7,11 +7,10 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
-from pleat.addresses import is_loopback, join, split
-from pleat.errors import PleatError
+from pleat.config.addresses import is_loopback, join, split
+from pleat.errors import PleatError, cannot_listen
 from pleat.server.access import Access
 from pleat.server.tls import Tls
-from pleat.startup import cannot_listen
 
 
 @asynccontextmanager

@@ -6,8 +6,8 @@ from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
+from pleat.config.limits import MAX_ID_BYTES, Limits
 from pleat.errors import invalid
-from pleat.limits import MAX_ID_BYTES, Limits
 
 _HOLDERS = ("prompt", "conversation", "scope")
 _IDS = ("tenant", "user", "id", "conversation_id", "fact_id", "model")

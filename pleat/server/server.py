@@ -11,14 +11,14 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from prometheus_client import CollectorRegistry
 
-from pleat.addresses import join, split
+from pleat.config.addresses import join, split
+from pleat.errors import cannot_listen
 from pleat.server.access import Access
 from pleat.server.calls import Calls
 from pleat.server.monitoring import open_monitoring
 from pleat.server.service import Service
 from pleat.server.settings import ServerSettings
 from pleat.server.tls import Tls
-from pleat.startup import cannot_listen
 
 if TYPE_CHECKING:
     from pleat.server.tracing import Tracing

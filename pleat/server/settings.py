@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from pleat.addresses import Address
-from pleat.database_url import checked_url
-from pleat.limits import Limits
-from pleat.settings import Section
+from pleat.config.addresses import Address
+from pleat.config.database_url import checked_url
+from pleat.config.limits import Limits
+from pleat.config.section import Section
 
 
 class TokenSettings(Section):

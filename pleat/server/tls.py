@@ -4,8 +4,8 @@ import ssl
 
 import grpc
 
+from pleat.errors import StartError
 from pleat.server.settings import TlsSettings
-from pleat.startup import StartError
 
 
 class Tls:

@@ -14,7 +14,7 @@ from pleat.context.v1 import context_pb2 as context
 from pleat.errors import PleatError, Reason
 from pleat.models.calibration import Scale
 from pleat.models.interface import Window
-from pleat.tokens import tokenizer_for
+from pleat.models.tokens import tokenizer_for
 from tests.support import chats
 from tests.support.chats import all_text, as_dicts, words
 from tests.support.model_server import broken_rules, count

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from context_service.shorten import SMALLEST, UNCUT, keep_ends, shorten
-from pleat.openai_format import message_from_openai, message_to_openai
+from pleat.formats.openai import message_from_openai, message_to_openai
 from tests.support.chats import result, words
 
 NOTICE = re.compile(r"\n\[\.\.\. (\d+) characters cut \.\.\.\]\n")

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from pleat.context.v1 import context_pb2 as context
-from pleat.markers import marked
-from pleat.openai_format import tool_from_openai
+from pleat.formats.openai import tool_from_openai
+from pleat.text.tags import tagged
 from tests.support.chats import (
     all_text,
     as_dicts,
@@ -107,7 +107,7 @@ async def test_signed_reasoning_is_never_edited(rig):
 @pytest.mark.parametrize(("number", "size"), [(1, 12_000), (10, 1000)])
 async def test_the_newest_results_share_the_room_and_keep_both_ends(start, number, size):
     rig = await start(window=4000)
-    results = [result(str(n), marked("page", words(size, n))) for n in range(number)]
+    results = [result(str(n), tagged("page", words(size, n))) for n in range(number)]
     fitted = await rig.fit([user("read"), calls(*map(str, range(number))), *results])
     assert list(fitted.report.shortened) == list(range(2, 2 + number))
     assert fitted.report.tokens_after > 2500

@@ -7,8 +7,8 @@ import aiohttp
 import pytest
 from openai import AsyncOpenAI
 
+from pleat_app.settings import Settings
 from pleat_cli.gateway import open_gateway
-from pleat_cli.settings import Settings
 from tests.support.services import Running
 
 

@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 import trustme
 
-from pleat.startup import StartError
+from pleat.errors import StartError
 from tests.pleat_gateway.chats import HI
 from tests.support.model_server import Raw
 

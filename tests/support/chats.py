@@ -5,7 +5,7 @@ import random
 
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
-from pleat.openai_format import add_messages, message_to_openai
+from pleat.formats.openai import add_messages, message_to_openai
 
 # Each is one token, with its space, for any tokenizer that the tests meet.
 _WORDS = "the cat sat on a mat and then ran to his old red box for some more tea"

@@ -81,8 +81,8 @@ class Spawned(Running):
 
 @asynccontextmanager
 async def in_process(*names: str, **settings: Any) -> AsyncIterator[Running]:
+    from pleat_app.settings import Settings
     from pleat_cli.serve import make_server, open_services
-    from pleat_cli.settings import Settings
 
     names = names or SERVICES
     checked = Settings.model_validate(_on_free_ports(settings))

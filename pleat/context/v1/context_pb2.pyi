@@ -34,7 +34,7 @@ class _RejectionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Rejecti
     REJECTION_KIND_OUTPUT_LIMIT: _RejectionKind.ValueType  # 2
     """The output allowance alone is too high."""
     REJECTION_KIND_PAYLOAD_TOO_LARGE: _RejectionKind.ValueType  # 3
-    """The request has too many bytes."""
+    """The request has too many bytes, messages or images, or is over a whole minute's allowance."""
 
 class RejectionKind(_RejectionKind, metaclass=_RejectionKindEnumTypeWrapper):
     """The refusals that fitting can cure."""
@@ -46,7 +46,7 @@ REJECTION_KIND_CONTEXT_FULL: RejectionKind.ValueType  # 1
 REJECTION_KIND_OUTPUT_LIMIT: RejectionKind.ValueType  # 2
 """The output allowance alone is too high."""
 REJECTION_KIND_PAYLOAD_TOO_LARGE: RejectionKind.ValueType  # 3
-"""The request has too many bytes."""
+"""The request has too many bytes, messages or images, or is over a whole minute's allowance."""
 Global___RejectionKind: _TypeAlias = RejectionKind  # noqa: Y015
 
 class _WindowSource:
@@ -68,7 +68,7 @@ class _WindowSourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WindowSo
     WINDOW_SOURCE_REQUEST: _WindowSource.ValueType  # 5
     """The request's `window`."""
     WINDOW_SOURCE_DEFAULT: _WindowSource.ValueType  # 6
-    """Nothing gave one, so it is 16,000."""
+    """Nothing gave one, so it is 128,000."""
 
 class WindowSource(_WindowSource, metaclass=_WindowSourceEnumTypeWrapper):
     """Where a window's size came from, most trusted first."""
@@ -86,7 +86,7 @@ WINDOW_SOURCE_CATALOGUE: WindowSource.ValueType  # 4
 WINDOW_SOURCE_REQUEST: WindowSource.ValueType  # 5
 """The request's `window`."""
 WINDOW_SOURCE_DEFAULT: WindowSource.ValueType  # 6
-"""Nothing gave one, so it is 16,000."""
+"""Nothing gave one, so it is 128,000."""
 Global___WindowSource: _TypeAlias = WindowSource  # noqa: Y015
 
 class _RepairKind:
@@ -171,6 +171,7 @@ class Prompt(_message.Message):
     MAX_OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
     WINDOW_FIELD_NUMBER: _builtins.int
     COMPACT_FIELD_NUMBER: _builtins.int
+    RECALL_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A configured model's name or, when none is configured, a LiteLLM model string."""
     max_output_tokens: _builtins.int
@@ -181,6 +182,8 @@ class Prompt(_message.Message):
     """An upper bound on the window, and the window when nothing else gives one."""
     compact: _builtins.bool
     """False forbids folding. Unset follows the server's setting."""
+    recall: _builtins.bool
+    """False forbids recall. Unset follows the server's setting."""
     @_builtins.property
     def conversation(self) -> _chat_pb2.Conversation:
         """The whole transcript. Needs at least one message."""
@@ -195,7 +198,9 @@ class Prompt(_message.Message):
 
     @_builtins.property
     def facts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What is known about the user. They go beside the summary, marked as data."""
+        """What is known about the user. They go beside the summary, marked as data. If
+        they would take over a quarter of the room, the most relevant are sent.
+        """
 
     def __init__(
         self,
@@ -208,21 +213,26 @@ class Prompt(_message.Message):
         max_output_tokens: _builtins.int | None = ...,
         window: _builtins.int | None = ...,
         compact: _builtins.bool | None = ...,
+        recall: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_compact", b"_compact", "_max_output_tokens", b"_max_output_tokens", "_window", b"_window", "compact", b"compact", "conversation", b"conversation", "max_output_tokens", b"max_output_tokens", "window", b"window"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_compact", b"_compact", "_max_output_tokens", b"_max_output_tokens", "_recall", b"_recall", "_window", b"_window", "compact", b"compact", "conversation", b"conversation", "max_output_tokens", b"max_output_tokens", "recall", b"recall", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compact", b"_compact", "_max_output_tokens", b"_max_output_tokens", "_window", b"_window", "compact", b"compact", "conversation", b"conversation", "excerpts", b"excerpts", "facts", b"facts", "max_output_tokens", b"max_output_tokens", "model", b"model", "tools", b"tools", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compact", b"_compact", "_max_output_tokens", b"_max_output_tokens", "_recall", b"_recall", "_window", b"_window", "compact", b"compact", "conversation", b"conversation", "excerpts", b"excerpts", "facts", b"facts", "max_output_tokens", b"max_output_tokens", "model", b"model", "recall", b"recall", "tools", b"tools", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__compact: _TypeAlias = _typing.Literal["compact"]  # noqa: Y015
     _WhichOneofArgType__compact: _TypeAlias = _typing.Literal["_compact", b"_compact"]  # noqa: Y015
     _WhichOneofReturnType__max_output_tokens: _TypeAlias = _typing.Literal["max_output_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_output_tokens: _TypeAlias = _typing.Literal["_max_output_tokens", b"_max_output_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__recall: _TypeAlias = _typing.Literal["recall"]  # noqa: Y015
+    _WhichOneofArgType__recall: _TypeAlias = _typing.Literal["_recall", b"_recall"]  # noqa: Y015
     _WhichOneofReturnType__window: _TypeAlias = _typing.Literal["window"]  # noqa: Y015
     _WhichOneofArgType__window: _TypeAlias = _typing.Literal["_window", b"_window"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__compact) -> _WhichOneofReturnType__compact | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_output_tokens) -> _WhichOneofReturnType__max_output_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__recall) -> _WhichOneofReturnType__recall | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__window) -> _WhichOneofReturnType__window | None: ...
 
@@ -375,6 +385,10 @@ class FitReport(_message.Message):
     EXCERPTS_FIELD_NUMBER: _builtins.int
     DETAILS_FIELD_NUMBER: _builtins.int
     TRUNCATED_BY_SERVER_FIELD_NUMBER: _builtins.int
+    RECALLED_FIELD_NUMBER: _builtins.int
+    FACTS_LEFT_OUT_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FOR_SUMMARY_FIELD_NUMBER: _builtins.int
+    PINNED_FIELD_NUMBER: _builtins.int
     window: _builtins.int
     """The model's window in tokens, before the answer's share is taken out."""
     window_source: Global___WindowSource.ValueType
@@ -427,6 +441,24 @@ class FitReport(_message.Message):
     def details(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The identifiers from text that was cut, folded or dropped, as they were sent."""
 
+    @_builtins.property
+    def recalled(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Indexes of the messages from which text was recalled."""
+
+    @_builtins.property
+    def facts_left_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Indexes into `Prompt.facts` of those that were not sent."""
+
+    @_builtins.property
+    def truncated_for_summary(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Indexes of the messages that `summary` covers and that were too long for
+        the summariser to read whole.
+        """
+
+    @_builtins.property
+    def pinned(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Indexes of the messages that `summary` covers and that were sent all the same."""
+
     def __init__(
         self,
         *,
@@ -447,10 +479,14 @@ class FitReport(_message.Message):
         excerpts: _abc.Iterable[Global___ExcerptFate.ValueType] | None = ...,
         details: _abc.Iterable[_builtins.str] | None = ...,
         truncated_by_server: _builtins.bool = ...,
+        recalled: _abc.Iterable[_builtins.int] | None = ...,
+        facts_left_out: _abc.Iterable[_builtins.int] | None = ...,
+        truncated_for_summary: _abc.Iterable[_builtins.int] | None = ...,
+        pinned: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "costs", b"costs", "details", b"details", "dropped", b"dropped", "excerpts", b"excerpts", "fold_error", b"fold_error", "folded", b"folded", "max_output_tokens", b"max_output_tokens", "rejection", b"rejection", "repairs", b"repairs", "shortened", b"shortened", "summary", b"summary", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before", "truncated_by_server", b"truncated_by_server", "window", b"window", "window_source", b"window_source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "costs", b"costs", "details", b"details", "dropped", b"dropped", "excerpts", b"excerpts", "facts_left_out", b"facts_left_out", "fold_error", b"fold_error", "folded", b"folded", "max_output_tokens", b"max_output_tokens", "pinned", b"pinned", "recalled", b"recalled", "rejection", b"rejection", "repairs", b"repairs", "shortened", b"shortened", "summary", b"summary", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before", "truncated_by_server", b"truncated_by_server", "truncated_for_summary", b"truncated_for_summary", "window", b"window", "window_source", b"window_source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -726,10 +762,13 @@ class Delta(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     REASONING_FIELD_NUMBER: _builtins.int
     TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """More of the answer."""
     reasoning: _builtins.str
     """More of the model's reasoning."""
+    refusal: _builtins.str
+    """More of the model's reason for declining, which it gives in place of `text`."""
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCallDelta]:
         """More of its tool calls."""
@@ -740,10 +779,11 @@ class Delta(_message.Message):
         text: _builtins.str = ...,
         reasoning: _builtins.str = ...,
         tool_calls: _abc.Iterable[Global___ToolCallDelta] | None = ...,
+        refusal: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reasoning", b"reasoning", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reasoning", b"reasoning", "refusal", b"refusal", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1040,3 +1080,97 @@ class ForgetResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ForgetResponse: _TypeAlias = ForgetResponse  # noqa: Y015
+
+@_typing.final
+class ExportRequest(_message.Message):
+    """Asks for a user's stored data."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
+    """The last page's `next_page_token`. Empty for the first page."""
+    @_builtins.property
+    def scope(self) -> _chat_pb2.Scope:
+        """Whose data."""
+
+    def __init__(
+        self,
+        *,
+        scope: _chat_pb2.Scope | None = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token", "scope", b"scope"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportRequest: _TypeAlias = ExportRequest  # noqa: Y015
+
+@_typing.final
+class ExportResponse(_message.Message):
+    """One page of a user's stored data."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATIONS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def conversations(self) -> _containers.RepeatedCompositeFieldContainer[Global___StoredConversation]:
+        """The conversations that have anything stored, those with no id included."""
+
+    def __init__(
+        self,
+        *,
+        conversations: _abc.Iterable[Global___StoredConversation] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversations", b"conversations", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportResponse: _TypeAlias = ExportResponse  # noqa: Y015
+
+@_typing.final
+class StoredConversation(_message.Message):
+    """All that is stored about one conversation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SUMMARIES_FIELD_NUMBER: _builtins.int
+    USED_AT_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_JSON_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The caller's id for it. Empty when it had none."""
+    checkpoint_json: _builtins.str
+    """The checkpoint exactly as it is stored. Its form may change between releases."""
+    @_builtins.property
+    def summaries(self) -> _containers.RepeatedCompositeFieldContainer[Global___Summary]:
+        """Its summaries, oldest first, and its clear marker."""
+
+    @_builtins.property
+    def used_at(self) -> _timestamp_pb2.Timestamp:
+        """When it was last used, to within a day."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        summaries: _abc.Iterable[Global___Summary] | None = ...,
+        used_at: _timestamp_pb2.Timestamp | None = ...,
+        checkpoint_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["used_at", b"used_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_json", b"checkpoint_json", "id", b"id", "summaries", b"summaries", "used_at", b"used_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredConversation: _TypeAlias = StoredConversation  # noqa: Y015

@@ -75,6 +75,11 @@ class ContextServiceStub:
                 request_serializer=pleat_dot_context_dot_v1_dot_context__pb2.ForgetRequest.SerializeToString,
                 response_deserializer=pleat_dot_context_dot_v1_dot_context__pb2.ForgetResponse.FromString,
                 _registered_method=True)
+        self.Export = channel.unary_unary(
+                '/pleat.context.v1.ContextService/Export',
+                request_serializer=pleat_dot_context_dot_v1_dot_context__pb2.ExportRequest.SerializeToString,
+                response_deserializer=pleat_dot_context_dot_v1_dot_context__pb2.ExportResponse.FromString,
+                _registered_method=True)
 
 
 class ContextServiceServicer:
@@ -138,6 +143,13 @@ class ContextServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Export(self, request, context):
+        """Returns all that this service stores about a user, a page at a time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ContextServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -180,6 +192,11 @@ def add_ContextServiceServicer_to_server(servicer, server):
                     servicer.Forget,
                     request_deserializer=pleat_dot_context_dot_v1_dot_context__pb2.ForgetRequest.FromString,
                     response_serializer=pleat_dot_context_dot_v1_dot_context__pb2.ForgetResponse.SerializeToString,
+            ),
+            'Export': grpc.unary_unary_rpc_method_handler(
+                    servicer.Export,
+                    request_deserializer=pleat_dot_context_dot_v1_dot_context__pb2.ExportRequest.FromString,
+                    response_serializer=pleat_dot_context_dot_v1_dot_context__pb2.ExportResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -399,6 +416,33 @@ class ContextService:
             '/pleat.context.v1.ContextService/Forget',
             pleat_dot_context_dot_v1_dot_context__pb2.ForgetRequest.SerializeToString,
             pleat_dot_context_dot_v1_dot_context__pb2.ForgetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Export(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pleat.context.v1.ContextService/Export',
+            pleat_dot_context_dot_v1_dot_context__pb2.ExportRequest.SerializeToString,
+            pleat_dot_context_dot_v1_dot_context__pb2.ExportResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -51,6 +51,8 @@ class ContextServiceStub:
     """Hides the messages so far from the model for good. Makes no model call."""
     Forget: _grpc.UnaryUnaryMultiCallable[_context_pb2.ForgetRequest, _context_pb2.ForgetResponse]
     """Deletes what this service stored about a conversation, a user or a tenant."""
+    Export: _grpc.UnaryUnaryMultiCallable[_context_pb2.ExportRequest, _context_pb2.ExportResponse]
+    """Returns all that this service stores about a user, a page at a time."""
 
 @_typing.type_check_only
 class ContextServiceAsyncStub(ContextServiceStub):
@@ -75,6 +77,8 @@ class ContextServiceAsyncStub(ContextServiceStub):
     """Hides the messages so far from the model for good. Makes no model call."""
     Forget: _aio.UnaryUnaryMultiCallable[_context_pb2.ForgetRequest, _context_pb2.ForgetResponse]  # type: ignore[assignment]
     """Deletes what this service stored about a conversation, a user or a tenant."""
+    Export: _aio.UnaryUnaryMultiCallable[_context_pb2.ExportRequest, _context_pb2.ExportResponse]  # type: ignore[assignment]
+    """Returns all that this service stores about a user, a page at a time."""
 
 class ContextServiceServicer(metaclass=_abc_1.ABCMeta):
     """Fits conversations into a model's window, and says what it did."""
@@ -144,5 +148,13 @@ class ContextServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_context_pb2.ForgetResponse, _abc.Awaitable[_context_pb2.ForgetResponse]]:
         """Deletes what this service stored about a conversation, a user or a tenant."""
+
+    @_abc_1.abstractmethod
+    def Export(
+        self,
+        request: _context_pb2.ExportRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_context_pb2.ExportResponse, _abc.Awaitable[_context_pb2.ExportResponse]]:
+        """Returns all that this service stores about a user, a page at a time."""
 
 def add_ContextServiceServicer_to_server(servicer: ContextServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

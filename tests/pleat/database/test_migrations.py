@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import inspect, text
 
 from pleat.database import Database
-from pleat.startup import StartError
+from pleat.errors import StartError
 
 ADD_TAGS = "op.create_table('tags', sa.Column('tag', sa.Text))"
 

@@ -6,8 +6,8 @@ import pytest
 
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import PleatError
+from pleat.formats.openai import message_from_openai, tool_from_openai
 from pleat.models.interface import Request
-from pleat.openai_format import message_from_openai, tool_from_openai
 
 TOOL = {"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}
 SCOPE = chat.Scope(tenant="shop", user="u1")

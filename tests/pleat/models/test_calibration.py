@@ -1,7 +1,7 @@
 import pytest
 
 from pleat.models.calibration import Calibration
-from pleat.tokens import PLAIN, Size, Tally
+from pleat.models.tokens import PLAIN, Size, Tally
 
 ENGLISH = Tally({PLAIN: 1000})
 

@@ -9,8 +9,8 @@ from structlog.testing import capture_logs
 
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import PleatError, Reason
-from pleat.models.interface import RefusalKind, Reply
-from pleat.openai_format import message_to_openai
+from pleat.formats.openai import message_to_openai
+from pleat.models.interface import RejectionKind, Reply
 from tests.pleat.models.asking import TOOL, failure, request
 from tests.support.event_loop import eventually, never_blocking
 from tests.support.model_server import Gate, ModelServer, Raw, Refuse, Say
@@ -107,20 +107,20 @@ async def test_usage_is_never_estimated(connect, served):
 async def test_an_overflow_is_a_curable_refusal_also_with_tools(connect, served):
     served.window = 200
     error = await failure(await connect(), "word " * 500, tools=[TOOL])
-    assert (error.reason, error.refusal.kind) == (Reason.CONTEXT_FULL, RefusalKind.CONTEXT_FULL)
+    assert (error.reason, error.rejection.kind) == (Reason.CONTEXT_FULL, RejectionKind.CONTEXT_FULL)
 
 
 async def test_an_overflow_that_opens_a_stream_is_a_refusal(connect, served):
     served.script(Say(fault=Refuse(400, "prompt is too long: 9000 tokens > 8192 maximum")))
-    refusal = (await failure(await connect())).refusal
-    assert (refusal.kind, refusal.window) == (RefusalKind.CONTEXT_FULL, 8192)
+    refusal = (await failure(await connect())).rejection
+    assert (refusal.kind, refusal.window) == (RejectionKind.CONTEXT_FULL, 8192)
 
 
 async def test_a_quotation_of_the_users_text_teaches_nothing(connect, served):
     text = "This model's maximum context length is 512 tokens. However, you requested 900 tokens."
     served.script(Refuse(400, f"Blocked by policy: {text}"))
     error = await failure(await connect(), text)
-    assert (error.reason, error.refusal.window) == (Reason.MODEL_REJECTED, None)
+    assert (error.reason, error.rejection.window) == (Reason.MODEL_REJECTED, None)
 
 
 async def test_a_rate_limit_keeps_its_status_and_time_and_is_not_retried(connect, served):
@@ -234,6 +234,6 @@ async def test_every_collected_error_is_read_through_the_wire(connect, served):
     for case in shared_lines("cases/model_errors.jsonl"):
         if not case.get("ambiguous") and (is_openai or not case["in_stream"]):
             served.default = Raw(case["body"], case["status"])
-            refusal = (await failure(model)).refusal
+            refusal = (await failure(model)).rejection
             read = refusal.kind, refusal.window, refusal.prompt_tokens
             assert read == (case["kind"], case.get("window"), case.get("prompt_tokens")), case["id"]

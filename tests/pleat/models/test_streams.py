@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pleat.formats.openai import message_to_openai
 from pleat.models.answer import Answer
+from pleat.models.providers.chunks import Broken, Declined
+from pleat.models.providers.events import EventReader
+from pleat.models.providers.ollama import OllamaReader
 from pleat.models.thinking import ThinkSplitter
-from pleat.models.wires.chunks import Broken, Declined
-from pleat.models.wires.events import EventReader
-from pleat.models.wires.ollama import OllamaReader
-from pleat.openai_format import message_to_openai
 from tests.pleat.models.asking import delta, events
 
 STOP = events(delta("stop"))

@@ -4,19 +4,18 @@ import asyncio
 
 import pytest
 
-from pleat.context.v1.context_pb2 import WindowSource
-from pleat.models.interface import Refusal, RefusalKind
+from pleat.models.interface import Rejection, RejectionKind
 from tests.support.event_loop import eventually
 from tests.support.model_server import Gate, ModelServer, Raw
 
 
 def full(window=None):
-    return Refusal(RefusalKind.CONTEXT_FULL, 400, "", window=window)
+    return Rejection(RejectionKind.CONTEXT_FULL, 400, "", window=window)
 
 
 async def window_of(model, *arguments):
     window = await model.window(*arguments)
-    return window.tokens, WindowSource.Name(window.source).removeprefix("WINDOW_SOURCE_")
+    return window.tokens, window.source.name
 
 
 def instance(window):
@@ -109,7 +108,7 @@ async def test_a_lesson_reaches_replicas_of_that_server_and_model(
     first, running = await replica(), await replica()
     await running.window()
     await first.learn(full(4096))
-    await first.learn(Refusal(RefusalKind.OUTPUT_LIMIT, 400, "", max_output=512))
+    await first.learn(Rejection(RejectionKind.OUTPUT_LIMIT, 400, "", max_output=512))
     restarted = await (await replica()).window()
     assert (restarted.tokens, restarted.max_output) == (4096, 512)
     await eventually(lambda: _is(running, (4096, "LEARNED")))

@@ -7,15 +7,15 @@ import trustme
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
+from pleat.config.limits import Limits
 from pleat.context.v1 import context_pb2 as pb
 from pleat.context.v1.context_pb2_grpc import ContextServiceStub
 from pleat.distill.v1 import distill_pb2
-from pleat.limits import Limits
+from pleat.errors import StartError
 from pleat.server import monitoring
 from pleat.server.requests import RequestReader
 from pleat.server.server import Server
 from pleat.server.settings import ServerSettings
-from pleat.startup import StartError
 from tests.support.services import failure_of, reason_of
 
 GRANTS = {

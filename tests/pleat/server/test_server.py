@@ -9,7 +9,7 @@ from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 
 from pleat.context.v1 import context_pb2 as pb
-from pleat.startup import StartError
+from pleat.errors import StartError
 from tests.support.services import failure_of
 
 SERVICE = "pleat.context.v1.ContextService"

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import tiktoken
 
-from pleat.tokens import tokenizer_for
+from pleat.models.tokens import tokenizer_for
 
 Json = dict[str, Any]
 

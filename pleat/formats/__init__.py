@@ -1,0 +1,1 @@
+"""Messages as text, and as the JSON of other APIs."""

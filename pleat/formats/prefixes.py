@@ -1,0 +1,59 @@
+"""A cache for work on a transcript, which on the next turn is the same bytes with more after."""
+
+import secrets
+import threading
+from typing import Generic, TypeVar
+
+from cachetools import TTLCache
+from xxhash import xxh3_128_digest
+
+T = TypeVar("T")
+_SEED = secrets.randbits(64)  # So that nobody can prepare bytes that collide with another's.
+_SECONDS = 600
+_HALVINGS = 3  # A transcript that has grown over eightfold has little to reuse.
+
+
+class Prefixes(Generic[T]):
+    """Finds the value that was stored for the longest known start of some bytes.
+
+    A value is filed under the hash of its bytes up to the last power of two, so a few look-ups
+    find it with no conversation id. It is dropped ten minutes after it was stored.
+    """
+
+    def __init__(self, max_bytes: int) -> None:
+        self._entries: TTLCache[tuple[object, bytes], tuple[int, bytes, T, int]] = TTLCache(
+            max_bytes, _SECONDS, getsizeof=lambda entry: entry[3]
+        )
+        self._lock = threading.Lock()
+
+    def get(self, owner: object, data: bytes | memoryview) -> tuple[int, T] | None:
+        """Return how many of the bytes are known, and the value for them."""
+        view = memoryview(data)
+        for halvings in range(_HALVINGS + 1):
+            key = owner, _hash(view[: _power_of_two(len(view)) >> halvings])
+            with self._lock:
+                entry = self._entries.get(key)
+            if entry and entry[0] <= len(view) and _hash(view[: entry[0]]) == entry[1]:
+                return entry[0], entry[2]
+        return None
+
+    def put(self, owner: object, data: bytes | memoryview, value: T, size: int) -> None:
+        """Store a value that takes about `size` bytes of memory."""
+        view = memoryview(data)
+        if size <= self._entries.maxsize // 4:
+            key = owner, _hash(view[: _power_of_two(len(view))])
+            entry = len(view), _hash(view), value, size
+            with self._lock:
+                self._entries[key] = entry
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+
+
+def _hash(data: memoryview) -> bytes:
+    return xxh3_128_digest(data, _SEED)
+
+
+def _power_of_two(length: int) -> int:
+    return 1 << length.bit_length() >> 1

@@ -1,0 +1,1 @@
+"""The settings, and the wiring that turns them into running services."""
