@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pleat.errors import Reason
 from pleat.models.interface import RejectionKind
-from pleat.models.rejections import read_rejection, refused
+from pleat.models.rejections import read_rejection, rejected
 from tests.pleat.models.wordings import WORDINGS
 from tests.support.shared import shared_lines
 
@@ -109,7 +109,7 @@ def test_an_output_cap_is_read(body, cap):
     ],
 )
 def test_a_time_to_wait_is_read(body, seconds):
-    assert refused(read_rejection(429, body)).retry_after == seconds
+    assert rejected(read_rejection(429, body)).retry_after == seconds
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_a_time_to_wait_is_read(body, seconds):
     ],
 )
 def test_each_refusal_has_its_reason(status, body, reason):
-    assert refused(read_rejection(status, body)).reason is reason
+    assert rejected(read_rejection(status, body)).reason is reason
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ _WORDS = sorted({word for *_, body in WORDINGS for word in body.split()})
 )
 def test_any_body_is_read_and_a_window_is_one_that_it_names(body, said):
     refusal = read_rejection(400, body, [said, body[5:40]])
-    assert refused(refusal).message
+    assert rejected(refusal).message
     if refusal.window:
         assert refusal.curable
         assert str(refusal.window).rstrip("0") in body.replace(",", "")
