@@ -8,10 +8,10 @@ from aiohttp.typedefs import Handler
 
 from pleat.client import Client
 from pleat.config.limits import Limits
-from pleat_gateway import completions, page_api
 from pleat_gateway.errors import shape_errors
 from pleat_gateway.exchange import CLIENT, LIMITS
 from pleat_gateway.guard import add_safety_headers, refuse_other_sites
+from pleat_gateway.routes import completions, pages
 
 _PAGES = Path(__file__).parent / "pages"
 _PUBLIC = ("chat", "review", "files")  # The pages must load before they can ask for a token.
@@ -39,7 +39,7 @@ def make_app(
     )
     app[CLIENT], app[LIMITS] = client, limits
     app.on_response_prepare.append(add_safety_headers)
-    app.add_routes([*completions.routes, *page_api.routes])
+    app.add_routes([*completions.routes, *pages.routes])
     app.router.add_get("/", _page("index.html"), name="chat")
     app.router.add_get("/review", _page("review.html"), name="review")
     app.router.add_static("/pages", _PAGES, name="files")

@@ -1,6 +1,5 @@
-"""A gateway in front of real services and a scripted model, and a browser to look at it."""
+"""A gateway in front of real services and a scripted model."""
 
-import shutil
 from dataclasses import dataclass
 
 import aiohttp
@@ -66,31 +65,3 @@ def start(cleanup, serve, gateway_for, model_server, model, utility):
 @pytest.fixture
 async def site(start):
     return await start()
-
-
-@pytest.fixture
-async def browser():
-    from playwright.async_api import async_playwright
-
-    chromium = shutil.which("chromium")
-    assert chromium, "install Chromium, and put it on the PATH as `chromium`"
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture(params=[(1280, 800), (360, 740)], ids=["desktop", "phone"])
-async def page(browser, request):
-    """Fails the test on a script error, a breach of the CSP, or a page wider than the screen."""
-    from playwright.async_api import expect
-
-    expect.set_options(timeout=30_000)
-    width, height = request.param
-    context = await browser.new_context(viewport={"width": width, "height": height})
-    page = await context.new_page()
-    faults = []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda m: "Content Security Policy" in m.text and faults.append(m.text))
-    yield page
-    assert faults == []
-    too_wide = "(all) => all.filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.tagName)"
-    assert await page.locator("html, #scroller").evaluate_all(too_wide) == []
