@@ -110,6 +110,11 @@ class Servicer:
     async def ListFacts(self, request: pb.ListFactsRequest) -> pb.ListFactsResponse:
         return await self._database.read(partial(listing.list_facts, request))
 
+    async def _unbuilt(self, _request: object) -> None:
+        raise PleatError(Reason.INTERNAL, "This RPC is not built yet.")
+
+    AddFacts = UpdateFact = Export = _unbuilt
+
     async def Forget(self, request: pb.ForgetRequest) -> pb.ForgetResponse:
         requests.check_forget(request)
         # A caller that leaves must not leave the text in the files.

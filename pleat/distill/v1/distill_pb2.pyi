@@ -32,7 +32,7 @@ class _ProposalStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Propos
     PROPOSAL_STATUS_PENDING: _ProposalStatus.ValueType  # 1
     """Waits for a decision."""
     PROPOSAL_STATUS_APPROVED: _ProposalStatus.ValueType  # 2
-    """Became a fact."""
+    """Became a fact, or ended the one that it retracts."""
     PROPOSAL_STATUS_REJECTED: _ProposalStatus.ValueType  # 3
     """Refused as wrong."""
     PROPOSAL_STATUS_DISMISSED: _ProposalStatus.ValueType  # 4
@@ -50,7 +50,7 @@ PROPOSAL_STATUS_UNSPECIFIED: ProposalStatus.ValueType  # 0
 PROPOSAL_STATUS_PENDING: ProposalStatus.ValueType  # 1
 """Waits for a decision."""
 PROPOSAL_STATUS_APPROVED: ProposalStatus.ValueType  # 2
-"""Became a fact."""
+"""Became a fact, or ended the one that it retracts."""
 PROPOSAL_STATUS_REJECTED: ProposalStatus.ValueType  # 3
 """Refused as wrong."""
 PROPOSAL_STATUS_DISMISSED: ProposalStatus.ValueType  # 4
@@ -68,7 +68,7 @@ class _Decision:
 class _DecisionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Decision.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     DECISION_UNSPECIFIED: _Decision.ValueType  # 0
-    """Refused as an invalid request."""
+    """Makes the request invalid."""
     DECISION_APPROVE: _Decision.ValueType  # 1
     """Remember it."""
     DECISION_REJECT: _Decision.ValueType  # 2
@@ -76,13 +76,15 @@ class _DecisionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Decision.Val
     DECISION_DISMISS: _Decision.ValueType  # 3
     """It is not worth remembering. It is not proposed again."""
     DECISION_REOPEN: _Decision.ValueType  # 4
-    """Undo a rejection or a dismissal."""
+    """Undo a decision. Undoing an approval brings back the value that it replaced or
+    retracted, and fails with `ALREADY_DECIDED` if the fact has changed since.
+    """
 
 class Decision(_Decision, metaclass=_DecisionEnumTypeWrapper):
     """What a reviewer decided."""
 
 DECISION_UNSPECIFIED: Decision.ValueType  # 0
-"""Refused as an invalid request."""
+"""Makes the request invalid."""
 DECISION_APPROVE: Decision.ValueType  # 1
 """Remember it."""
 DECISION_REJECT: Decision.ValueType  # 2
@@ -90,34 +92,66 @@ DECISION_REJECT: Decision.ValueType  # 2
 DECISION_DISMISS: Decision.ValueType  # 3
 """It is not worth remembering. It is not proposed again."""
 DECISION_REOPEN: Decision.ValueType  # 4
-"""Undo a rejection or a dismissal."""
+"""Undo a decision. Undoing an approval brings back the value that it replaced or
+retracted, and fails with `ALREADY_DECIDED` if the fact has changed since.
+"""
 Global___Decision: _TypeAlias = Decision  # noqa: Y015
+
+class _Check:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _CheckEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Check.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    CHECK_UNSPECIFIED: _Check.ValueType  # 0
+    """Not checked, or the check failed."""
+    CHECK_CONFIRMED: _Check.ValueType  # 1
+    """The user stated it."""
+    CHECK_DOUBTED: _Check.ValueType  # 2
+    """The user denied it, supposed it, said it of someone else or did not say it."""
+
+class Check(_Check, metaclass=_CheckEnumTypeWrapper):
+    """What a second question to a model found: did the user state this about themselves?"""
+
+CHECK_UNSPECIFIED: Check.ValueType  # 0
+"""Not checked, or the check failed."""
+CHECK_CONFIRMED: Check.ValueType  # 1
+"""The user stated it."""
+CHECK_DOUBTED: Check.ValueType  # 2
+"""The user denied it, supposed it, said it of someone else or did not say it."""
+Global___Check: _TypeAlias = Check  # noqa: Y015
 
 @_typing.final
 class Evidence(_message.Message):
-    """A sentence that supports a proposal. Code quotes it, never the model."""
+    """What one message says about a proposal. Code quotes it, never the model."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     INDEX_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
     QUOTE_FIELD_NUMBER: _builtins.int
+    SPEAKER_FIELD_NUMBER: _builtins.int
     index: _builtins.int
     """The message's index in the caller's transcript."""
     role: _chat_pb2.Role.ValueType
     """Who wrote that message."""
     quote: _builtins.str
-    """The whole sentence, with secrets redacted."""
+    """A short message whole. Of a long one, its opening and the sentences around the
+    match, with ` … ` for each gap. Secrets are redacted.
+    """
+    speaker: _builtins.str
+    """The message's `name`. Empty when it has none."""
     def __init__(
         self,
         *,
         index: _builtins.int = ...,
         role: _chat_pb2.Role.ValueType = ...,
         quote: _builtins.str = ...,
+        speaker: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["index", b"index", "quote", b"quote", "role", b"role"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["index", b"index", "quote", b"quote", "role", b"role", "speaker", b"speaker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -146,6 +180,10 @@ class Proposal(_message.Message):
     REVIEWER_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     EDITED_VALUE_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
+    RETRACTS_FIELD_NUMBER: _builtins.int
+    SAID_AT_FIELD_NUMBER: _builtins.int
+    REPLACES_NAME_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Empty in the result of `Distill`."""
     name: _builtins.str
@@ -155,21 +193,29 @@ class Proposal(_message.Message):
     confidence: _builtins.float
     """The model's own confidence, from 0 to 1. Unset when it gave none."""
     grounded: _builtins.bool
-    """True when the evidence holds the value."""
+    """True when the check confirmed it. With no check: when a message of the user holds
+    the value's words.
+    """
     status: Global___ProposalStatus.ValueType
     """Where it stands."""
     replaces: _builtins.str
-    """The one value that approval would replace, or did. Empty for none."""
+    """The one value that approval would replace or retract, or did. Empty for none."""
     conversation_id: _builtins.str
     """The conversation that it came from. Empty when that had no id."""
     model: _builtins.str
-    """The model that proposed it."""
+    """The model that proposed it. Empty when a person added or edited the fact."""
     reviewer: _builtins.str
     """Who last decided it."""
     note: _builtins.str
     """That reviewer's note."""
     edited_value: _builtins.str
     """The value that the reviewer approved in place of `value`. Unset for no edit."""
+    check: Global___Check.ValueType
+    """What the check found."""
+    retracts: _builtins.bool
+    """True when approval ends the fact that has this name and value."""
+    replaces_name: _builtins.str
+    """The name of the fact in `replaces`, which may differ from `name`."""
     @_builtins.property
     def turns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The indexes of the messages that the model cited."""
@@ -189,6 +235,10 @@ class Proposal(_message.Message):
     @_builtins.property
     def decided_at(self) -> _timestamp_pb2.Timestamp:
         """When it was last decided. Unset until then."""
+
+    @_builtins.property
+    def said_at(self) -> _timestamp_pb2.Timestamp:
+        """When the user said it: the `at` of its `Propose`."""
 
     def __init__(
         self,
@@ -210,10 +260,14 @@ class Proposal(_message.Message):
         reviewer: _builtins.str = ...,
         note: _builtins.str = ...,
         edited_value: _builtins.str | None = ...,
+        check: Global___Check.ValueType = ...,
+        retracts: _builtins.bool = ...,
+        said_at: _timestamp_pb2.Timestamp | None = ...,
+        replaces_name: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_edited_value", b"_edited_value", "confidence", b"confidence", "created_at", b"created_at", "decided_at", b"decided_at", "edited_value", b"edited_value", "scope", b"scope"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_edited_value", b"_edited_value", "confidence", b"confidence", "created_at", b"created_at", "decided_at", b"decided_at", "edited_value", b"edited_value", "said_at", b"said_at", "scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_edited_value", b"_edited_value", "confidence", b"confidence", "conversation_id", b"conversation_id", "created_at", b"created_at", "decided_at", b"decided_at", "edited_value", b"edited_value", "evidence", b"evidence", "grounded", b"grounded", "id", b"id", "model", b"model", "name", b"name", "note", b"note", "replaces", b"replaces", "reviewer", b"reviewer", "scope", b"scope", "status", b"status", "turns", b"turns", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_edited_value", b"_edited_value", "check", b"check", "confidence", b"confidence", "conversation_id", b"conversation_id", "created_at", b"created_at", "decided_at", b"decided_at", "edited_value", b"edited_value", "evidence", b"evidence", "grounded", b"grounded", "id", b"id", "model", b"model", "name", b"name", "note", b"note", "replaces", b"replaces", "replaces_name", b"replaces_name", "retracts", b"retracts", "reviewer", b"reviewer", "said_at", b"said_at", "scope", b"scope", "status", b"status", "turns", b"turns", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
@@ -312,8 +366,9 @@ class Fact(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """What `Forget` takes."""
+    """What `UpdateFact` and `Forget` take."""
     name: _builtins.str
     """What it is about."""
     value: _builtins.str
@@ -322,6 +377,12 @@ class Fact(_message.Message):
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___FactVersion]:
         """Each value that it has had, oldest first. The last is the current one."""
 
+    @_builtins.property
+    def expires_at(self) -> _timestamp_pb2.Timestamp:
+        """When it stops being listed. Unset means never. Approving a retraction sets it to
+        that moment.
+        """
+
     def __init__(
         self,
         *,
@@ -329,10 +390,11 @@ class Fact(_message.Message):
         name: _builtins.str = ...,
         value: _builtins.str = ...,
         history: _abc.Iterable[Global___FactVersion] | None = ...,
+        expires_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "id", b"id", "name", b"name", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at", "history", b"history", "id", b"id", "name", b"name", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -340,7 +402,7 @@ Global___Fact: _TypeAlias = Fact  # noqa: Y015
 
 @_typing.final
 class FactVersion(_message.Message):
-    """One approved value of a fact."""
+    """One step in a fact's history: a value, or a retraction."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -349,6 +411,10 @@ class FactVersion(_message.Message):
     AT_FIELD_NUMBER: _builtins.int
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     PROPOSAL_ID_FIELD_NUMBER: _builtins.int
+    SAID_AT_FIELD_NUMBER: _builtins.int
+    PROPOSED_VALUE_FIELD_NUMBER: _builtins.int
+    RETRACTS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     value: _builtins.str
     """The value."""
     reviewer: _builtins.str
@@ -357,9 +423,19 @@ class FactVersion(_message.Message):
     """The conversation that it came from."""
     proposal_id: _builtins.str
     """The proposal that was approved."""
+    proposed_value: _builtins.str
+    """What the model proposed, if the reviewer approved `value` in its place. Else empty."""
+    retracts: _builtins.bool
+    """True when this step ended the fact."""
+    model: _builtins.str
+    """The model that proposed it. Empty when a person added or edited the fact."""
     @_builtins.property
     def at(self) -> _timestamp_pb2.Timestamp:
         """When."""
+
+    @_builtins.property
+    def said_at(self) -> _timestamp_pb2.Timestamp:
+        """When the user said it."""
 
     def __init__(
         self,
@@ -369,14 +445,56 @@ class FactVersion(_message.Message):
         at: _timestamp_pb2.Timestamp | None = ...,
         conversation_id: _builtins.str = ...,
         proposal_id: _builtins.str = ...,
+        said_at: _timestamp_pb2.Timestamp | None = ...,
+        proposed_value: _builtins.str = ...,
+        retracts: _builtins.bool = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "said_at", b"said_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "conversation_id", b"conversation_id", "proposal_id", b"proposal_id", "reviewer", b"reviewer", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "conversation_id", b"conversation_id", "model", b"model", "proposal_id", b"proposal_id", "proposed_value", b"proposed_value", "retracts", b"retracts", "reviewer", b"reviewer", "said_at", b"said_at", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FactVersion: _TypeAlias = FactVersion  # noqa: Y015
+
+@_typing.final
+class NewFact(_message.Message):
+    """A fact to add."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    SAID_AT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """What it is about: at most 120 code points, and not blank."""
+    value: _builtins.str
+    """The fact: at most 500 code points, and not blank."""
+    @_builtins.property
+    def expires_at(self) -> _timestamp_pb2.Timestamp:
+        """When it stops being listed. Unset means never."""
+
+    @_builtins.property
+    def said_at(self) -> _timestamp_pb2.Timestamp:
+        """When the user said it. Unset means now."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        value: _builtins.str = ...,
+        expires_at: _timestamp_pb2.Timestamp | None = ...,
+        said_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at", "said_at", b"said_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at", "name", b"name", "said_at", b"said_at", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NewFact: _TypeAlias = NewFact  # noqa: Y015
 
 @_typing.final
 class DistillRequest(_message.Message):
@@ -467,6 +585,7 @@ class ProposeRequest(_message.Message):
     INSTRUCTIONS_FIELD_NUMBER: _builtins.int
     MAX_PROPOSALS_FIELD_NUMBER: _builtins.int
     AT_FIELD_NUMBER: _builtins.int
+    TIME_ZONE_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """Empty means `utility_model`."""
     instructions: _builtins.str
@@ -475,6 +594,10 @@ class ProposeRequest(_message.Message):
     """
     max_proposals: _builtins.int
     """The most proposals to keep, from 0 to 1,000. Unset means 10."""
+    time_zone: _builtins.str
+    """The user's time zone, as an IANA name such as `America/Los_Angeles`. It gives the
+    model the user's date. Empty means UTC.
+    """
     @_builtins.property
     def conversation(self) -> _chat_pb2.Conversation:
         """The whole transcript."""
@@ -491,10 +614,11 @@ class ProposeRequest(_message.Message):
         instructions: _builtins.str = ...,
         max_proposals: _builtins.int | None = ...,
         at: _timestamp_pb2.Timestamp | None = ...,
+        time_zone: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_proposals", b"_max_proposals", "at", b"at", "conversation", b"conversation", "max_proposals", b"max_proposals"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_proposals", b"_max_proposals", "at", b"at", "conversation", b"conversation", "instructions", b"instructions", "max_proposals", b"max_proposals", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_proposals", b"_max_proposals", "at", b"at", "conversation", b"conversation", "instructions", b"instructions", "max_proposals", b"max_proposals", "model", b"model", "time_zone", b"time_zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_proposals: _TypeAlias = _typing.Literal["max_proposals"]  # noqa: Y015
     _WhichOneofArgType__max_proposals: _TypeAlias = _typing.Literal["_max_proposals", b"_max_proposals"]  # noqa: Y015
@@ -512,10 +636,11 @@ class ProposeResponse(_message.Message):
     DROPPED_FIELD_NUMBER: _builtins.int
     WITHHELD_FIELD_NUMBER: _builtins.int
     COST_FIELD_NUMBER: _builtins.int
+    CHECK_COST_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def proposals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Proposal]:
-        """The undecided ones that this transcript gave, grounded ones first. A repeat of
-        the call gives them again.
+        """The undecided ones that this transcript gave, grounded ones first and doubted
+        ones last. A repeat of the call gives them again.
         """
 
     @_builtins.property
@@ -528,7 +653,11 @@ class ProposeResponse(_message.Message):
 
     @_builtins.property
     def cost(self) -> _chat_pb2.Cost:
-        """Unset when no model was called, or the provider gave no usage."""
+        """What extraction cost. Unset when no model was called, or the provider gave no usage."""
+
+    @_builtins.property
+    def check_cost(self) -> _chat_pb2.Cost:
+        """What the checks cost, beside `cost`. Unset in the same cases."""
 
     def __init__(
         self,
@@ -537,10 +666,11 @@ class ProposeResponse(_message.Message):
         dropped: Global___Dropped | None = ...,
         withheld: Global___Withheld | None = ...,
         cost: _chat_pb2.Cost | None = ...,
+        check_cost: _chat_pb2.Cost | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "dropped", b"dropped", "withheld", b"withheld"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check_cost", b"check_cost", "cost", b"cost", "dropped", b"dropped", "withheld", b"withheld"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "dropped", b"dropped", "proposals", b"proposals", "withheld", b"withheld"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_cost", b"check_cost", "cost", b"cost", "dropped", b"dropped", "proposals", b"proposals", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -557,6 +687,7 @@ class ListProposalsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     ALL_USERS_FIELD_NUMBER: _builtins.int
+    NEWEST_FIRST_FIELD_NUMBER: _builtins.int
     status: Global___ProposalStatus.ValueType
     """Only those with this status. Unspecified for all."""
     page_size: _builtins.int
@@ -565,6 +696,8 @@ class ListProposalsRequest(_message.Message):
     """The last page's `next_page_token`. Empty for the first page."""
     all_users: _builtins.bool
     """List every user of the scope's tenant, for a review queue."""
+    newest_first: _builtins.bool
+    """Put the latest decision first, and leave out proposals that have had none."""
     @_builtins.property
     def scope(self) -> _chat_pb2.Scope:
         """Whose proposals."""
@@ -577,10 +710,11 @@ class ListProposalsRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         all_users: _builtins.bool = ...,
+        newest_first: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_users", b"all_users", "page_size", b"page_size", "page_token", b"page_token", "scope", b"scope", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_users", b"all_users", "newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token", "scope", b"scope", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -598,7 +732,7 @@ class ListProposalsResponse(_message.Message):
     """Empty on the last page."""
     @_builtins.property
     def proposals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Proposal]:
-        """Oldest first."""
+        """Oldest first, with doubted ones after the rest, unless `newest_first` is set."""
 
     def __init__(
         self,
@@ -762,10 +896,18 @@ class ListFactsRequest(_message.Message):
     SCOPE_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    INCLUDE_EXPIRED_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The most to return. 0 means 50, and above 500 means 500."""
     page_token: _builtins.str
     """The last page's `next_page_token`. Empty for the first page."""
+    query: _builtins.str
+    """List only the facts whose name or value matches these words, best match first. At
+    most 10,000 code points. Empty for all.
+    """
+    include_expired: _builtins.bool
+    """Also list the facts that have expired or were retracted."""
     @_builtins.property
     def scope(self) -> _chat_pb2.Scope:
         """Whose facts."""
@@ -776,10 +918,12 @@ class ListFactsRequest(_message.Message):
         scope: _chat_pb2.Scope | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        query: _builtins.str = ...,
+        include_expired: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_expired", b"include_expired", "page_size", b"page_size", "page_token", b"page_token", "query", b"query", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -797,7 +941,7 @@ class ListFactsResponse(_message.Message):
     """Empty on the last page."""
     @_builtins.property
     def facts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fact]:
-        """Oldest first."""
+        """Oldest first. With a query, best match first."""
 
     def __init__(
         self,
@@ -812,6 +956,223 @@ class ListFactsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListFactsResponse: _TypeAlias = ListFactsResponse  # noqa: Y015
+
+@_typing.final
+class AddFactsRequest(_message.Message):
+    """Facts that a person vouches for."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: _builtins.int
+    FACTS_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    reviewer: _builtins.str
+    """Who added them, for their history. At most 256 code points."""
+    @_builtins.property
+    def scope(self) -> _chat_pb2.Scope:
+        """Whose facts."""
+
+    @_builtins.property
+    def facts(self) -> _containers.RepeatedCompositeFieldContainer[Global___NewFact]:
+        """At most 100,000. Each stands beside the facts of the same name. If one is invalid,
+        none is stored.
+        """
+
+    def __init__(
+        self,
+        *,
+        scope: _chat_pb2.Scope | None = ...,
+        facts: _abc.Iterable[Global___NewFact] | None = ...,
+        reviewer: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["facts", b"facts", "reviewer", b"reviewer", "scope", b"scope"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddFactsRequest: _TypeAlias = AddFactsRequest  # noqa: Y015
+
+@_typing.final
+class AddFactsResponse(_message.Message):
+    """The facts as they now stand."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FACTS_FIELD_NUMBER: _builtins.int
+    WITHHELD_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
+    added: _builtins.int
+    """How many of `facts` were new."""
+    @_builtins.property
+    def facts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fact]:
+        """One for each that was not withheld, in the request's order."""
+
+    @_builtins.property
+    def withheld(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The indexes of those that hold a secret, and were not stored."""
+
+    def __init__(
+        self,
+        *,
+        facts: _abc.Iterable[Global___Fact] | None = ...,
+        withheld: _abc.Iterable[_builtins.int] | None = ...,
+        added: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "facts", b"facts", "withheld", b"withheld"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddFactsResponse: _TypeAlias = AddFactsResponse  # noqa: Y015
+
+@_typing.final
+class UpdateFactRequest(_message.Message):
+    """A person's change to a fact."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    NEVER_EXPIRES_FIELD_NUMBER: _builtins.int
+    REPLACES_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The fact's id."""
+    value: _builtins.str
+    """The new value: at most 500 code points, and neither blank nor a secret. The old one
+    stays in the history. Unset keeps it.
+    """
+    reviewer: _builtins.str
+    """Who changed it, for its history. At most 256 code points."""
+    never_expires: _builtins.bool
+    """Remove the expiry. Goes without `expires_at`."""
+    replaces: _builtins.str
+    """The value that the person saw. If the fact now has another, the call fails with
+    `ALREADY_DECIDED`. Unset skips this check.
+    """
+    @_builtins.property
+    def scope(self) -> _chat_pb2.Scope:
+        """The fact's scope."""
+
+    @_builtins.property
+    def expires_at(self) -> _timestamp_pb2.Timestamp:
+        """When it stops being listed. A time in the past ends it now. Unset changes nothing."""
+
+    def __init__(
+        self,
+        *,
+        scope: _chat_pb2.Scope | None = ...,
+        id: _builtins.str = ...,
+        value: _builtins.str | None = ...,
+        expires_at: _timestamp_pb2.Timestamp | None = ...,
+        reviewer: _builtins.str = ...,
+        never_expires: _builtins.bool = ...,
+        replaces: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_replaces", b"_replaces", "_value", b"_value", "expires_at", b"expires_at", "replaces", b"replaces", "scope", b"scope", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replaces", b"_replaces", "_value", b"_value", "expires_at", b"expires_at", "id", b"id", "never_expires", b"never_expires", "replaces", b"replaces", "reviewer", b"reviewer", "scope", b"scope", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__replaces: _TypeAlias = _typing.Literal["replaces"]  # noqa: Y015
+    _WhichOneofArgType__replaces: _TypeAlias = _typing.Literal["_replaces", b"_replaces"]  # noqa: Y015
+    _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
+    _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__replaces) -> _WhichOneofReturnType__replaces | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value) -> _WhichOneofReturnType__value | None: ...
+
+Global___UpdateFactRequest: _TypeAlias = UpdateFactRequest  # noqa: Y015
+
+@_typing.final
+class UpdateFactResponse(_message.Message):
+    """The result of a change."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FACT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def fact(self) -> Global___Fact:
+        """The fact as it now stands."""
+
+    def __init__(
+        self,
+        *,
+        fact: Global___Fact | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fact", b"fact"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateFactResponse: _TypeAlias = UpdateFactResponse  # noqa: Y015
+
+@_typing.final
+class ExportRequest(_message.Message):
+    """Asks for a page of all that is stored about a user."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_token: _builtins.str
+    """The last page's `next_page_token`. Empty for the first page."""
+    @_builtins.property
+    def scope(self) -> _chat_pb2.Scope:
+        """Whose data."""
+
+    def __init__(
+        self,
+        *,
+        scope: _chat_pb2.Scope | None = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_token", b"page_token", "scope", b"scope"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportRequest: _TypeAlias = ExportRequest  # noqa: Y015
+
+@_typing.final
+class ExportResponse(_message.Message):
+    """A page of a user's data. All facts come before the first proposal."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FACTS_FIELD_NUMBER: _builtins.int
+    PROPOSALS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def facts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fact]:
+        """Oldest first, with those that have expired or were retracted."""
+
+    @_builtins.property
+    def proposals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Proposal]:
+        """Of every status, each with its evidence and its decision."""
+
+    def __init__(
+        self,
+        *,
+        facts: _abc.Iterable[Global___Fact] | None = ...,
+        proposals: _abc.Iterable[Global___Proposal] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["facts", b"facts", "next_page_token", b"next_page_token", "proposals", b"proposals"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportResponse: _TypeAlias = ExportResponse  # noqa: Y015
 
 @_typing.final
 class ForgetRequest(_message.Message):

@@ -65,6 +65,21 @@ class DistillServiceStub:
                 request_serializer=pleat_dot_distill_dot_v1_dot_distill__pb2.ListFactsRequest.SerializeToString,
                 response_deserializer=pleat_dot_distill_dot_v1_dot_distill__pb2.ListFactsResponse.FromString,
                 _registered_method=True)
+        self.AddFacts = channel.unary_unary(
+                '/pleat.distill.v1.DistillService/AddFacts',
+                request_serializer=pleat_dot_distill_dot_v1_dot_distill__pb2.AddFactsRequest.SerializeToString,
+                response_deserializer=pleat_dot_distill_dot_v1_dot_distill__pb2.AddFactsResponse.FromString,
+                _registered_method=True)
+        self.UpdateFact = channel.unary_unary(
+                '/pleat.distill.v1.DistillService/UpdateFact',
+                request_serializer=pleat_dot_distill_dot_v1_dot_distill__pb2.UpdateFactRequest.SerializeToString,
+                response_deserializer=pleat_dot_distill_dot_v1_dot_distill__pb2.UpdateFactResponse.FromString,
+                _registered_method=True)
+        self.Export = channel.unary_unary(
+                '/pleat.distill.v1.DistillService/Export',
+                request_serializer=pleat_dot_distill_dot_v1_dot_distill__pb2.ExportRequest.SerializeToString,
+                response_deserializer=pleat_dot_distill_dot_v1_dot_distill__pb2.ExportResponse.FromString,
+                _registered_method=True)
         self.Forget = channel.unary_unary(
                 '/pleat.distill.v1.DistillService/Forget',
                 request_serializer=pleat_dot_distill_dot_v1_dot_distill__pb2.ForgetRequest.SerializeToString,
@@ -118,6 +133,27 @@ class DistillServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AddFacts(self, request, context):
+        """Stores facts on a person's word, with no model call. A repeat adds nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateFact(self, request, context):
+        """Edits a fact's value, or sets when it expires.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Export(self, request, context):
+        """Returns a user's facts, proposals and decisions.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Forget(self, request, context):
         """Deletes what this service stored about a fact, a conversation, a user or a tenant.
         """
@@ -157,6 +193,21 @@ def add_DistillServiceServicer_to_server(servicer, server):
                     servicer.ListFacts,
                     request_deserializer=pleat_dot_distill_dot_v1_dot_distill__pb2.ListFactsRequest.FromString,
                     response_serializer=pleat_dot_distill_dot_v1_dot_distill__pb2.ListFactsResponse.SerializeToString,
+            ),
+            'AddFacts': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddFacts,
+                    request_deserializer=pleat_dot_distill_dot_v1_dot_distill__pb2.AddFactsRequest.FromString,
+                    response_serializer=pleat_dot_distill_dot_v1_dot_distill__pb2.AddFactsResponse.SerializeToString,
+            ),
+            'UpdateFact': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateFact,
+                    request_deserializer=pleat_dot_distill_dot_v1_dot_distill__pb2.UpdateFactRequest.FromString,
+                    response_serializer=pleat_dot_distill_dot_v1_dot_distill__pb2.UpdateFactResponse.SerializeToString,
+            ),
+            'Export': grpc.unary_unary_rpc_method_handler(
+                    servicer.Export,
+                    request_deserializer=pleat_dot_distill_dot_v1_dot_distill__pb2.ExportRequest.FromString,
+                    response_serializer=pleat_dot_distill_dot_v1_dot_distill__pb2.ExportResponse.SerializeToString,
             ),
             'Forget': grpc.unary_unary_rpc_method_handler(
                     servicer.Forget,
@@ -327,6 +378,87 @@ class DistillService:
             '/pleat.distill.v1.DistillService/ListFacts',
             pleat_dot_distill_dot_v1_dot_distill__pb2.ListFactsRequest.SerializeToString,
             pleat_dot_distill_dot_v1_dot_distill__pb2.ListFactsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddFacts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pleat.distill.v1.DistillService/AddFacts',
+            pleat_dot_distill_dot_v1_dot_distill__pb2.AddFactsRequest.SerializeToString,
+            pleat_dot_distill_dot_v1_dot_distill__pb2.AddFactsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateFact(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pleat.distill.v1.DistillService/UpdateFact',
+            pleat_dot_distill_dot_v1_dot_distill__pb2.UpdateFactRequest.SerializeToString,
+            pleat_dot_distill_dot_v1_dot_distill__pb2.UpdateFactResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Export(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pleat.distill.v1.DistillService/Export',
+            pleat_dot_distill_dot_v1_dot_distill__pb2.ExportRequest.SerializeToString,
+            pleat_dot_distill_dot_v1_dot_distill__pb2.ExportResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -45,6 +45,12 @@ class DistillServiceStub:
     """Records a person's decision, in one transaction."""
     ListFacts: _grpc.UnaryUnaryMultiCallable[_distill_pb2.ListFactsRequest, _distill_pb2.ListFactsResponse]
     """Lists a user's approved facts."""
+    AddFacts: _grpc.UnaryUnaryMultiCallable[_distill_pb2.AddFactsRequest, _distill_pb2.AddFactsResponse]
+    """Stores facts on a person's word, with no model call. A repeat adds nothing."""
+    UpdateFact: _grpc.UnaryUnaryMultiCallable[_distill_pb2.UpdateFactRequest, _distill_pb2.UpdateFactResponse]
+    """Edits a fact's value, or sets when it expires."""
+    Export: _grpc.UnaryUnaryMultiCallable[_distill_pb2.ExportRequest, _distill_pb2.ExportResponse]
+    """Returns a user's facts, proposals and decisions."""
     Forget: _grpc.UnaryUnaryMultiCallable[_distill_pb2.ForgetRequest, _distill_pb2.ForgetResponse]
     """Deletes what this service stored about a fact, a conversation, a user or a tenant."""
 
@@ -65,6 +71,12 @@ class DistillServiceAsyncStub(DistillServiceStub):
     """Records a person's decision, in one transaction."""
     ListFacts: _aio.UnaryUnaryMultiCallable[_distill_pb2.ListFactsRequest, _distill_pb2.ListFactsResponse]  # type: ignore[assignment]
     """Lists a user's approved facts."""
+    AddFacts: _aio.UnaryUnaryMultiCallable[_distill_pb2.AddFactsRequest, _distill_pb2.AddFactsResponse]  # type: ignore[assignment]
+    """Stores facts on a person's word, with no model call. A repeat adds nothing."""
+    UpdateFact: _aio.UnaryUnaryMultiCallable[_distill_pb2.UpdateFactRequest, _distill_pb2.UpdateFactResponse]  # type: ignore[assignment]
+    """Edits a fact's value, or sets when it expires."""
+    Export: _aio.UnaryUnaryMultiCallable[_distill_pb2.ExportRequest, _distill_pb2.ExportResponse]  # type: ignore[assignment]
+    """Returns a user's facts, proposals and decisions."""
     Forget: _aio.UnaryUnaryMultiCallable[_distill_pb2.ForgetRequest, _distill_pb2.ForgetResponse]  # type: ignore[assignment]
     """Deletes what this service stored about a fact, a conversation, a user or a tenant."""
 
@@ -118,6 +130,30 @@ class DistillServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_distill_pb2.ListFactsResponse, _abc.Awaitable[_distill_pb2.ListFactsResponse]]:
         """Lists a user's approved facts."""
+
+    @_abc_1.abstractmethod
+    def AddFacts(
+        self,
+        request: _distill_pb2.AddFactsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_distill_pb2.AddFactsResponse, _abc.Awaitable[_distill_pb2.AddFactsResponse]]:
+        """Stores facts on a person's word, with no model call. A repeat adds nothing."""
+
+    @_abc_1.abstractmethod
+    def UpdateFact(
+        self,
+        request: _distill_pb2.UpdateFactRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_distill_pb2.UpdateFactResponse, _abc.Awaitable[_distill_pb2.UpdateFactResponse]]:
+        """Edits a fact's value, or sets when it expires."""
+
+    @_abc_1.abstractmethod
+    def Export(
+        self,
+        request: _distill_pb2.ExportRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_distill_pb2.ExportResponse, _abc.Awaitable[_distill_pb2.ExportResponse]]:
+        """Returns a user's facts, proposals and decisions."""
 
     @_abc_1.abstractmethod
     def Forget(
