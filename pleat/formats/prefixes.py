@@ -8,6 +8,7 @@ from cachetools import TTLCache
 from xxhash import xxh3_128_digest
 
 T = TypeVar("T")
+Owner = tuple[str, ...]  # Starts with the tenant and the user.
 _SEED = secrets.randbits(64)  # So that nobody can prepare bytes that collide with another's.
 _SECONDS = 600
 _HALVINGS = 3  # A transcript that has grown over eightfold has little to reuse.
@@ -21,12 +22,12 @@ class Prefixes(Generic[T]):
     """
 
     def __init__(self, max_bytes: int) -> None:
-        self._entries: TTLCache[tuple[object, bytes], tuple[int, bytes, T, int]] = TTLCache(
+        self._entries: TTLCache[tuple[Owner, bytes], tuple[int, bytes, T, int]] = TTLCache(
             max_bytes, _SECONDS, getsizeof=lambda entry: entry[3]
         )
         self._lock = threading.Lock()
 
-    def get(self, owner: object, data: bytes | memoryview) -> tuple[int, T] | None:
+    def get(self, owner: Owner, data: bytes | memoryview) -> tuple[int, T] | None:
         """Return how many of the bytes are known, and the value for them."""
         view = memoryview(data)
         for halvings in range(_HALVINGS + 1):
@@ -37,7 +38,7 @@ class Prefixes(Generic[T]):
                 return entry[0], entry[2]
         return None
 
-    def put(self, owner: object, data: bytes | memoryview, value: T, size: int) -> None:
+    def put(self, owner: Owner, data: bytes | memoryview, value: T, size: int) -> None:
         """Store a value that takes about `size` bytes of memory."""
         view = memoryview(data)
         if size <= self._entries.maxsize // 4:
@@ -46,9 +47,16 @@ class Prefixes(Generic[T]):
             with self._lock:
                 self._entries[key] = entry
 
-    def clear(self) -> None:
+    def forget(self, *start: str) -> None:
+        """Drop the values of every owner that starts so."""
         with self._lock:
-            self._entries.clear()
+            for key in [key for key in self._entries if key[0][: len(start)] == start]:
+                self._entries.pop(key, None)
+
+    def expire(self) -> None:
+        """Drop the values whose time is up, which otherwise wait for the next `put`."""
+        with self._lock:
+            self._entries.expire()
 
 
 def _hash(data: memoryview) -> bytes:
