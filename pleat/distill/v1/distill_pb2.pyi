@@ -203,7 +203,7 @@ class Proposal(_message.Message):
     conversation_id: _builtins.str
     """The conversation that it came from. Empty when that had no id."""
     model: _builtins.str
-    """The model that proposed it. Empty when a person added or edited the fact."""
+    """The model that proposed it."""
     reviewer: _builtins.str
     """Who last decided it."""
     note: _builtins.str
@@ -375,7 +375,7 @@ class Fact(_message.Message):
     """Its current value."""
     @_builtins.property
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___FactVersion]:
-        """Each value that it has had, oldest first. The last is the current one."""
+        """Each change, oldest first. The last holds the current value."""
 
     @_builtins.property
     def expires_at(self) -> _timestamp_pb2.Timestamp:
@@ -402,7 +402,7 @@ Global___Fact: _TypeAlias = Fact  # noqa: Y015
 
 @_typing.final
 class FactVersion(_message.Message):
-    """One step in a fact's history: a value, or a retraction."""
+    """One step in a fact's history: a value, a new expiry or a retraction."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -415,6 +415,7 @@ class FactVersion(_message.Message):
     PROPOSED_VALUE_FIELD_NUMBER: _builtins.int
     RETRACTS_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
     value: _builtins.str
     """The value."""
     reviewer: _builtins.str
@@ -422,7 +423,7 @@ class FactVersion(_message.Message):
     conversation_id: _builtins.str
     """The conversation that it came from."""
     proposal_id: _builtins.str
-    """The proposal that was approved."""
+    """The proposal that was approved. Empty when a person added or edited the fact."""
     proposed_value: _builtins.str
     """What the model proposed, if the reviewer approved `value` in its place. Else empty."""
     retracts: _builtins.bool
@@ -437,6 +438,10 @@ class FactVersion(_message.Message):
     def said_at(self) -> _timestamp_pb2.Timestamp:
         """When the user said it."""
 
+    @_builtins.property
+    def expires_at(self) -> _timestamp_pb2.Timestamp:
+        """The expiry that this step set or kept. Unset for none."""
+
     def __init__(
         self,
         *,
@@ -449,10 +454,11 @@ class FactVersion(_message.Message):
         proposed_value: _builtins.str = ...,
         retracts: _builtins.bool = ...,
         model: _builtins.str = ...,
+        expires_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "said_at", b"said_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "expires_at", b"expires_at", "said_at", b"said_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "conversation_id", b"conversation_id", "model", b"model", "proposal_id", b"proposal_id", "proposed_value", b"proposed_value", "retracts", b"retracts", "reviewer", b"reviewer", "said_at", b"said_at", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "conversation_id", b"conversation_id", "expires_at", b"expires_at", "model", b"model", "proposal_id", b"proposal_id", "proposed_value", b"proposed_value", "retracts", b"retracts", "reviewer", b"reviewer", "said_at", b"said_at", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1185,6 +1191,7 @@ class ForgetRequest(_message.Message):
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     WHOLE_USER_FIELD_NUMBER: _builtins.int
     WHOLE_TENANT_FIELD_NUMBER: _builtins.int
+    PROPOSAL_ID_FIELD_NUMBER: _builtins.int
     fact_id: _builtins.str
     """One fact of the scope, with its history."""
     conversation_id: _builtins.str
@@ -1195,6 +1202,10 @@ class ForgetRequest(_message.Message):
     """Everything of the scope's user. Must be true."""
     whole_tenant: _builtins.bool
     """Everything of the scope's tenant. Must be true."""
+    proposal_id: _builtins.str
+    """One proposal of the scope, as when its message was edited away. Deletes nothing
+    if it is decided or gone.
+    """
     @_builtins.property
     def scope(self) -> _chat_pb2.Scope:
         """Whose data."""
@@ -1207,12 +1218,13 @@ class ForgetRequest(_message.Message):
         conversation_id: _builtins.str = ...,
         whole_user: _builtins.bool = ...,
         whole_tenant: _builtins.bool = ...,
+        proposal_id: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "fact_id", b"fact_id", "scope", b"scope", "target", b"target", "whole_tenant", b"whole_tenant", "whole_user", b"whole_user"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "fact_id", b"fact_id", "proposal_id", b"proposal_id", "scope", b"scope", "target", b"target", "whole_tenant", b"whole_tenant", "whole_user", b"whole_user"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "fact_id", b"fact_id", "scope", b"scope", "target", b"target", "whole_tenant", b"whole_tenant", "whole_user", b"whole_user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "fact_id", b"fact_id", "proposal_id", b"proposal_id", "scope", b"scope", "target", b"target", "whole_tenant", b"whole_tenant", "whole_user", b"whole_user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_target: _TypeAlias = _typing.Literal["fact_id", "conversation_id", "whole_user", "whole_tenant"]  # noqa: Y015
+    _WhichOneofReturnType_target: _TypeAlias = _typing.Literal["fact_id", "conversation_id", "whole_user", "whole_tenant", "proposal_id"]  # noqa: Y015
     _WhichOneofArgType_target: _TypeAlias = _typing.Literal["target", b"target"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_target) -> _WhichOneofReturnType_target | None: ...
 

@@ -155,7 +155,8 @@ class DistillServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Forget(self, request, context):
-        """Deletes what this service stored about a fact, a conversation, a user or a tenant.
+        """Deletes what this service stored about a fact, a proposal, a conversation, a user
+        or a tenant.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

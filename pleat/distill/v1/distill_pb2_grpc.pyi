@@ -52,7 +52,9 @@ class DistillServiceStub:
     Export: _grpc.UnaryUnaryMultiCallable[_distill_pb2.ExportRequest, _distill_pb2.ExportResponse]
     """Returns a user's facts, proposals and decisions."""
     Forget: _grpc.UnaryUnaryMultiCallable[_distill_pb2.ForgetRequest, _distill_pb2.ForgetResponse]
-    """Deletes what this service stored about a fact, a conversation, a user or a tenant."""
+    """Deletes what this service stored about a fact, a proposal, a conversation, a user
+    or a tenant.
+    """
 
 @_typing.type_check_only
 class DistillServiceAsyncStub(DistillServiceStub):
@@ -78,7 +80,9 @@ class DistillServiceAsyncStub(DistillServiceStub):
     Export: _aio.UnaryUnaryMultiCallable[_distill_pb2.ExportRequest, _distill_pb2.ExportResponse]  # type: ignore[assignment]
     """Returns a user's facts, proposals and decisions."""
     Forget: _aio.UnaryUnaryMultiCallable[_distill_pb2.ForgetRequest, _distill_pb2.ForgetResponse]  # type: ignore[assignment]
-    """Deletes what this service stored about a fact, a conversation, a user or a tenant."""
+    """Deletes what this service stored about a fact, a proposal, a conversation, a user
+    or a tenant.
+    """
 
 class DistillServiceServicer(metaclass=_abc_1.ABCMeta):
     """Proposes facts from conversations, and keeps the ledger of what people decided."""
@@ -161,6 +165,8 @@ class DistillServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _distill_pb2.ForgetRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_distill_pb2.ForgetResponse, _abc.Awaitable[_distill_pb2.ForgetResponse]]:
-        """Deletes what this service stored about a fact, a conversation, a user or a tenant."""
+        """Deletes what this service stored about a fact, a proposal, a conversation, a user
+        or a tenant.
+        """
 
 def add_DistillServiceServicer_to_server(servicer: DistillServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
