@@ -2,5 +2,6 @@
 
 from pleat.database.database import Database
 from pleat.database.dialects import insert
+from pleat.database.tables import MIGRATIONS
 
-__all__ = ["Database", "insert"]
+__all__ = ["MIGRATIONS", "Database", "insert"]

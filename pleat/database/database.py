@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,15 +12,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import structlog
-from sqlalchemy import Connection, make_url
+from sqlalchemy import Connection, Select, make_url
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from pleat.config.database_url import checked_url, without_password
 from pleat.database.dialects import Postgres, Sqlite
-from pleat.database.migrations import Migrations
+from pleat.database.revisions import Migrations
 from pleat.errors import PleatError, Reason, StartError
 
 T = TypeVar("T")
+Row = tuple[Any, ...]
 BULK_SECONDS = 600.0
 
 log = structlog.get_logger()
@@ -40,8 +43,8 @@ class Database:
         self._inline: Connection | None = None
 
     def close(self) -> None:
-        self._dialect.readers.shutdown(cancel_futures=True)
-        self._dialect.writers.shutdown(cancel_futures=True)
+        for threads in (self._dialect.readers, self._dialect.writers, self._dialect.bulk_writers):
+            threads.shutdown(cancel_futures=True)
         if self._dialect.scrubber:
             self._dialect.scrubber.close()
         if self._inline:
@@ -77,6 +80,20 @@ class Database:
                 return fn(self._inline)
         return await self._run(self._dialect.readers, None, fn, self._seconds)
 
+    async def peek_row(self, query: Select[*tuple[Any, ...]], **values: object) -> Row | None:
+        """Peek at the first row of a constant query, with `values` for its `bindparam`s.
+
+        On SQLite this bypasses SQLAlchemy, which takes ten times as long as the read. So nothing is
+        converted: use only text, bytes and numbers.
+        """
+        if self._inline:
+            sql, constants = _for_sqlite(query)
+            driver: Any = self._inline.connection.driver_connection
+            with contextlib.suppress(sqlite3.Error):
+                return next(iter(driver.execute(sql, constants | values).fetchall()), None)
+        row = await self.peek(lambda connection: connection.execute(query, values).first())
+        return None if row is None else tuple(row)
+
     async def read(self, fn: Callable[[Connection], T]) -> T:
         """Reads that all see the same moment."""
         begin = self._dialect.begin_read(self._seconds)
@@ -85,8 +102,8 @@ class Database:
     async def write(self, fn: Callable[[Connection], T], *, bulk: bool = False) -> T:
         """One durable transaction. `bulk` gives it minutes, as deleting a tenant may need."""
         seconds = BULK_SECONDS if bulk else self._seconds
-        begin = self._dialect.begin_write(seconds)
-        return await self._run(self._dialect.writers, begin, fn, seconds)
+        threads = self._dialect.bulk_writers if bulk else self._dialect.writers
+        return await self._run(threads, self._dialect.begin_write(seconds), fn, seconds)
 
     async def scrub(self) -> None:
         """Make deleted text leave SQLite's files."""
@@ -121,6 +138,12 @@ class Database:
         except (_Unavailable, DBAPIError) as error:
             cause = error.cause if isinstance(error, _Unavailable) else error.args[0]
             raise StartError(f"database_url: cannot use {self._name}: {cause}") from None
+
+
+@functools.lru_cache(maxsize=64)
+def _for_sqlite(query: Select[*tuple[Any, ...]]) -> tuple[str, dict[str, Any]]:
+    compiled = query.compile(dialect=sqlite.dialect(paramstyle="named"))
+    return str(compiled), dict(compiled.params)
 
 
 class _Job:

@@ -12,20 +12,55 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event
+from sqlalchemy import URL, Connection, Double, Engine, Table, create_engine, event
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
 
 from pleat.database.scrubber import Scrubber
 
-_MIGRATION_LOCK = int.from_bytes(b"pleat")
+
+class Now(FunctionElement[float]):
+    """The database's clock, in seconds since 1970."""
+
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Now)
+def _now(_: Now, compiler: Any, **__: object) -> str:
+    if compiler.dialect.name == "sqlite":
+        return "((julianday('now') - 2440587.5) * 86400)"
+    return "date_part('epoch', clock_timestamp())"
 
 
 def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
-    """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    """Return an INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
     if connection.dialect.name == "sqlite":
         return sqlite.insert(table)
     return postgresql.insert(table)
+
+
+def lock(connection: Connection, name: bytes) -> None:
+    """Wait for an exclusive lock, which lasts until the write ends.
+
+    SQLite needs no locks, since it runs one write at a time.
+    """
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_lock_id(name)})").close()
+
+
+def try_shared_locks(connection: Connection, names: list[bytes]) -> bool:
+    """Take shared locks until the write ends. Return False if `lock` holds or awaits any."""
+    if connection.dialect.name == "sqlite":
+        return True
+    calls = ", ".join(f"pg_try_advisory_xact_lock_shared({_lock_id(name)})" for name in names)
+    return all(connection.exec_driver_sql(f"SELECT {calls}").one())
+
+
+def _lock_id(name: bytes) -> int:
+    return int.from_bytes(name[:8], signed=True)
 
 
 def _engine(url: URL, connections: int, **connect_args: object) -> Engine:
@@ -48,8 +83,10 @@ class Sqlite:
         url = url.set(database=str(path))
         self.readers = ThreadPoolExecutor(4, "database-read")
         self.writers = ThreadPoolExecutor(1, "database-write")  # A queue is fairer than its lock.
+        self.bulk_writers = self.writers
         self.engine = _engine(url, 6, timeout=1)
-        self.inline = _engine(url, 1, timeout=0)  # For the event loop, which never waits.
+        # For the event loop, which never waits.
+        self.inline = _engine(url, 1, timeout=0)
         self.scrubber = Scrubber(self.engine, path)
         event.listen(self.engine, "connect", self._configure)
 
@@ -89,13 +126,14 @@ class Postgres:
     scrubber = None  # When dead rows and old logs go is up to the server's own settings.
 
     def __init__(self, url: URL) -> None:
-        # Apart, so that writes which wait for a row's lock never hold up a chat's read.
-        self.readers = ThreadPoolExecutor(5, "database-read")
-        self.writers = ThreadPoolExecutor(5, "database-write")
+        # Separate threads, so that no read waits behind a write, and no write behind a Forget.
+        self.readers = ThreadPoolExecutor(4, "database-read")
+        self.writers = ThreadPoolExecutor(4, "database-write")
+        self.bulk_writers = ThreadPoolExecutor(2, "database-bulk")
         defaults = {"connect_timeout": "3", "application_name": "pleat", "client_encoding": "utf8"}
-        self.engine = _engine(
-            url.set(drivername="postgresql+psycopg", query={**defaults, **url.query}), 10
-        )
+        url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
+        # A prepared statement belongs to one server connection, and PgBouncer swaps those.
+        self.engine = _engine(url, 10, prepare_threshold=None)
 
     def begin_read(self, seconds: float) -> str:
         return f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {self._limits(seconds)}"
@@ -114,7 +152,7 @@ class Postgres:
 
     def begin_migration(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})").close()
+        lock(connection, b"pleat")
 
     def interrupt(self, driver: Any) -> None:
         """Cut the socket: a server that hangs would not answer a request to cancel either."""

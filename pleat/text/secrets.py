@@ -11,6 +11,7 @@ from itertools import takewhile
 
 import re2
 
+from pleat.chat.v1 import chat_pb2 as chat
 from pleat.text import secret_words as words
 
 REDACTED = "[secret]"
@@ -62,6 +63,33 @@ def redact(text: str) -> str:
             pieces += [data[done:start], REDACTED.encode()]
         done = max(done, end)
     return b"".join([*pieces, data[done:]]).decode(errors="surrogatepass") if pieces else text
+
+
+class Redactor:
+    """Redacts one transcript. It knows the answer to "what is your password?", and later echoes."""
+
+    def __init__(self) -> None:
+        self._known: set[str] = set()
+        self._asked = False
+
+    def read(self, message: chat.Message, text: str) -> str:
+        """Learn the secrets in the text of the next message, and return it without them."""
+        found = secrets_in(text)
+        if message.role == chat.ROLE_ASSISTANT:
+            self._asked = bool(re.search(f"(?i){words.PASSWORD}|{words.PIN}", text[-100:]))
+        elif self._asked and re.fullmatch(r"(?=\S*\d)[!-~]{4,200}", text.strip()):
+            found.append(text.strip())
+        self._known.update(secret for secret in found if len(secret) >= 6)
+        return self.redact(text)
+
+    def redact(self, text: str) -> str:
+        text = redact(text)
+        for secret in self._known:
+            text = text.replace(secret, REDACTED)
+        return text
+
+    def holds_secret(self, text: str) -> bool:
+        return REDACTED in self.redact(text)
 
 
 def secrets_in(text: str) -> list[str]:

@@ -1,4 +1,8 @@
+import contextlib
+
 import pytest
+
+from pleat.database import MIGRATIONS, Database
 
 REVISION = """
 import sqlalchemy as sa
@@ -29,3 +33,12 @@ def revisions(tmp_path):
         return folder
 
     return write
+
+
+@pytest.fixture
+async def replicas(database_url, revisions, cleanup):
+    """Two replicas' handles on one database, which has the shared tables and `notes`."""
+    both = [cleanup.enter_context(contextlib.closing(Database(database_url))) for _ in range(2)]
+    await both[0].migrate(MIGRATIONS, "database")
+    await both[0].migrate(revisions(), "notes")
+    return both
