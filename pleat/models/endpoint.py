@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from yarl import URL
 
 from pleat.errors import PleatError, Reason
+from pleat.models import families
 from pleat.models.catalogue import Catalogue, Entry
 from pleat.models.settings import ModelSettings
 
@@ -57,6 +58,16 @@ class Endpoint:
             self.wire = "ollama"
         elif not direct or (self.is_openai and self.entry.fields.get("mode") == "responses"):
             self.wire = "litellm"
+        self.family = None if direct is _OLLAMA else self._family()
+
+    def _family(self) -> families.Family | None:
+        if named := families.family_by_name(self.settings.base_model or self.model):
+            return named
+        if self.provider == "deepseek":
+            return families.DEEPSEEK
+        if self.is_openai or self.provider == "azure":
+            return families.OPENAI
+        return families.OTHER if self.wire == "litellm" else None
 
     @property
     def is_openai(self) -> bool:

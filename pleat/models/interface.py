@@ -78,6 +78,7 @@ class RejectionKind(StrEnum):
     PAYLOAD_TOO_LARGE = "payload_too_large"
     RATE_LIMIT = "rate_limit"
     TOOLS_UNSUPPORTED = "tools_unsupported"
+    BAD_SIGNATURE = "bad_signature"  # Of reasoning that was sent back.
     OTHER = "other"
 
 
@@ -95,8 +96,9 @@ class Rejection:
 
     @property
     def curable(self) -> bool:
-        """Whether a smaller request could succeed."""
+        """Whether a smaller request, or one without its reasoning, could succeed."""
         return self.kind in (
+            RejectionKind.BAD_SIGNATURE,
             RejectionKind.CONTEXT_FULL,
             RejectionKind.OUTPUT_LIMIT,
             RejectionKind.PAYLOAD_TOO_LARGE,

@@ -93,7 +93,7 @@ class Models:
         return PleatError(
             Reason.UNKNOWN_MODEL,
             f"No model is named {name[:80]!r}.{choice} these lines to Pleat's settings:\n\n"
-            f'[models.{section}]\nmodel = "openai/gpt-4o-mini"  # or any LiteLLM model string',
+            f'[models.{section}]\nmodel = "openai/gpt-6-luna"  # or any LiteLLM model string',
         )
 
 

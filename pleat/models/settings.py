@@ -8,11 +8,21 @@ from pleat.config.section import Section
 
 class ModelSettings(Section):
     model: str = Field(min_length=1)
-    """A LiteLLM model string, such as `openai/gpt-4o` or `ollama_chat/llama3.2`."""
+    """A LiteLLM model string, such as `openai/gpt-6-sol` or `ollama_chat/llama3.2`."""
     api_base: str | None = None
     """The server's address. It is sent only the key that `api_key_env` names."""
     api_key_env: str | None = None
     """The name of the environment variable that holds the key."""
+    api_version: str | None = None
+    """Azure's API version, such as `v1`."""
+    region: str | None = None
+    """The region of Bedrock or Vertex AI."""
+    project: str | None = None
+    """The Google Cloud project of Vertex AI."""
+    base_model: str | None = None
+    """The model behind a deployment's or a proxy's own name, for its window, price and rules."""
+    extra_params: tuple[str, ...] = ()
+    """Keys that `params_json` may hold for this model, besides `context.extra_params`."""
     window: int | None = Field(default=None, gt=0, lt=2**31)
     """The model's window in tokens. Also an upper bound on one that the server names."""
     first_token_timeout: float = Field(default=600, gt=0)
