@@ -21,9 +21,10 @@ ROLES = {
 }
 ROLE_NAMES = {role: name for name, role in ROLES.items()}
 MESSAGE_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "name")
+CALL_FIELDS = ("index", "id", "type", "function")
 NULL_CONTENT = '{"content":null}'  # The only extra of most messages that call a tool.
 _EMPTY: tuple[object, ...] = (None, "", [])
-_MALFORMED = (AttributeError, KeyError, TypeError, ValueError, RecursionError)
+MALFORMED = (AttributeError, KeyError, TypeError, ValueError, RecursionError)
 
 
 def add_messages(conversation: chat.Conversation, messages: Iterable[Mapping[str, Any]]) -> None:
@@ -31,8 +32,8 @@ def add_messages(conversation: chat.Conversation, messages: Iterable[Mapping[str
     add = conversation.messages.add
     for index, message in enumerate(messages):
         try:
-            _fill_message(add(), message)
-        except _MALFORMED as error:
+            fill_message(add(), message)
+        except MALFORMED as error:
             raise invalid(f"messages[{index}]", _problem("message", error)) from None
 
 
@@ -82,7 +83,7 @@ def tool_from_openai(tool: Mapping[str, Any], field: str = "tool") -> chat.Tool:
             parameters_json="" if parameters is None else dump(parameters),
             extra_json=_extra_json(extra, function=function),
         )
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise invalid(field, _problem("function tool", error)) from None
 
 
@@ -98,7 +99,17 @@ def tool_to_openai(tool: chat.Tool, field: str = "tool") -> JsonObject:
     return _with_extras(named, tool.extra_json, field, ("description", "parameters"))
 
 
-def _fill_message(proto: chat.Message, message: Mapping[str, Any]) -> None:
+def without(fields: JsonObject, *names: str) -> JsonObject:
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+def describe_fault(error: Exception) -> str:
+    """Say what one of the `MALFORMED` errors found wrong with the data."""
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+
+
+def fill_message(proto: chat.Message, message: Mapping[str, Any]) -> None:
+    """Convert a message into an empty proto. Raises one of `MALFORMED` for a bad one."""
     extra = {**message}
     role = extra.pop("role")
     if role not in ROLES:
@@ -162,8 +173,8 @@ def _call_to_openai(call: chat.ToolCall, field: str) -> JsonObject:
 
 def _split_function(source: Mapping[str, Any]) -> tuple[JsonObject, JsonObject]:
     outer = {**source}
-    if outer.pop("type", "function") != "function":
-        raise ValueError("only tools of type function are supported")
+    if (kind := outer.pop("type", "function")) != "function":
+        raise ValueError(f"the type {kind!r:.40} is not supported, only 'function'")
     return outer, {**outer.pop("function")}
 
 
@@ -197,5 +208,4 @@ def _merge(named: JsonObject, extra: JsonObject, field: str, reserved: tuple[str
 
 
 def _problem(noun: str, error: Exception) -> str:
-    cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-    return f"is not an OpenAI-format {noun}: {cause}"
+    return f"is not an OpenAI-format {noun}: {describe_fault(error)}"

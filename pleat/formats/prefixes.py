@@ -2,7 +2,8 @@
 
 import secrets
 import threading
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+from weakref import WeakSet
 
 from cachetools import TTLCache
 from xxhash import xxh3_128_digest
@@ -26,6 +27,7 @@ class Prefixes(Generic[T]):
             max_bytes, _SECONDS, getsizeof=lambda entry: entry[3]
         )
         self._lock = threading.Lock()
+        _caches.add(self)
 
     def get(self, owner: Owner, data: bytes | memoryview) -> tuple[int, T] | None:
         """Return how many of the bytes are known, and the value for them."""
@@ -57,6 +59,21 @@ class Prefixes(Generic[T]):
         """Drop the values whose time is up, which otherwise wait for the next `put`."""
         with self._lock:
             self._entries.expire()
+
+
+_caches: WeakSet[Prefixes[Any]] = WeakSet()
+
+
+def forget(*start: str) -> None:
+    """Drop what any cache of this process holds for a tenant, or for a tenant and user."""
+    for cache in list(_caches):
+        cache.forget(*start)
+
+
+def expire() -> None:
+    """Drop what has run out of time in any cache of this process."""
+    for cache in list(_caches):
+        cache.expire()
 
 
 def _hash(data: memoryview) -> bytes:
