@@ -1,0 +1,130 @@
+import json
+import pickle
+import random
+
+import pytest
+
+from context_service.core.passages import Passages, quote, text
+from pleat.formats.openai import message_from_openai
+
+
+def count(words):
+    return len(words) // 4 + 1
+
+
+def talk(*said):
+    return [{"role": ("user", "assistant")[n % 2], "content": each} for n, each in enumerate(said)]
+
+
+def small_talk(turns):
+    return talk(*(f"Remark {n} on the weather, which is mild." for n in range(turns)))
+
+
+def tool_round(name, result, **arguments):
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return [
+        {
+            "role": "assistant",
+            "tool_calls": [{"id": "c", "type": "function", "function": function}],
+        },
+        {"role": "tool", "tool_call_id": "c", "content": result},
+    ]
+
+
+def choose(history, request, *, by="recall", index=None, tokens=300, visible=4, **more):
+    """Ask after a history of which only the last `visible` messages are in the prompt."""
+    chat = [*history, *talk(request)]
+    messages = [message_from_openai(each) for each in chat]
+    cut = max(len(history) - visible, 0)
+    spans = getattr(index or Passages(), by)(
+        messages,
+        [json.dumps(each).encode() for each in chat],
+        query=[len(history)],
+        shown=messages[cut:],
+        hidden=range(cut),
+        tokens=tokens,
+        count=count,
+        **more,
+    )
+    assert all(span.position < cut and text(messages[span.position], span) for span in spans)
+    assert spans == sorted(spans)
+    return quote(messages, spans)
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "request_"),
+    [
+        ("What is your cat called?", "Miso, after the soup.", "Remind me of the cat's name"),
+        ("你的猫叫什么名字？", "小白。", "那只猫的名字是什么"),
+    ],
+)
+def test_the_turn_that_matches_is_recalled_with_its_answer(question, answer, request_):
+    history = [*small_talk(20), *talk(question, answer), *small_talk(40)]
+    assert f"user: {question}\nassistant: {answer}" in choose(history, request_)
+
+
+def test_a_bare_yes_is_recalled_although_the_prompt_holds_another():
+    history = [*talk("Is the cake free of nuts?", "Yes."), *small_talk(40), *talk("Ready?", "Yes.")]
+    assert "nuts?\nassistant: Yes." in choose(history, "Any nuts in it?")
+
+
+def test_nothing_is_recalled_when_the_request_and_the_last_messages_match_nothing():
+    assert (
+        choose([*small_talk(40), *talk("Fine", "Good", "Right", "Sure")], "What is a zebra?") == ""
+    )
+
+
+def test_a_part_of_a_long_result_is_recalled_under_its_call_and_only_once():
+    lines = [f"setting_{n} = {n * 7}" for n in range(400)]
+    lines[200] = "retry_limit = 9"
+    read = tool_round("read", "\n".join(lines), path="app.cfg")
+    recalled = choose([*read, *read, *small_talk(8)], "What is the retry limit?", tokens=900)
+    assert recalled.count("retry_limit = 9") == 1
+    assert 'result of read {"path": "app.cfg"}: [...]\n' in recalled
+
+
+def test_a_calls_arguments_are_recalled_unescaped():
+    source = 'def greet():\n\treturn "héllo"'
+    history = [*tool_round("write", "Done", path="a.py", content=source), *small_talk(8)]
+    assert f"content:\n{source}" in choose(history, "Change greet")
+
+
+def test_by_worth_the_users_words_come_first_and_stale_results_never():
+    history = [
+        *talk("Never deploy on a Friday.", "Understood. " * 60),
+        *tool_round("status", "old " * 30),
+        *tool_round("status", "new " * 30),
+        *small_talk(4),
+    ]
+    assert choose(history, "Go on", by="worth", tokens=14) == "user: Never deploy on a Friday."
+    kept = choose(history, "Go on", by="worth", tokens=900, stale={3})
+    assert "new" in kept
+    assert "old" not in kept
+
+
+def test_the_index_holds_no_text():
+    index = Passages()
+    choose([*talk("My code word is marmalade."), *small_talk(9)], "Hello", index=index)
+    held = pickle.dumps((index._index, index._rows))
+    assert b"marmalad" not in held
+    assert 0 < index.size < 4000
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_shared_index_chooses_as_a_new_one_does_through_edits_and_stays_in_budget(seed):
+    chance = random.Random(seed)
+    words = [f"word{n}" for n in range(60)] + ["\n"] * 5
+
+    def said():
+        return " ".join(chance.choices(words, k=chance.choice([0, 3, 12, 400])))
+
+    index, history = Passages(), []
+    for _ in range(15):
+        if chance.random() < 0.3:
+            del history[chance.randint(0, len(history)) :]
+        history += talk(said(), said()) + tool_round("run", said(), command=said())
+        options = {"by": chance.choice(["recall", "worth"]), "tokens": chance.randrange(900)}
+        request = said()
+        chosen = choose(history, request, index=index, **options)
+        assert chosen == choose(history, request, **options)
+        assert len(chosen) // 4 <= options["tokens"] * 1.05
