@@ -1,9 +1,11 @@
 """The peers, each installed in an environment of its own."""
 
+import io
 import json
 import os
 import subprocess
 import sys
+import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,19 +16,37 @@ from pleat.models.tokens import litellm_folder
 
 _HOME = Path(__file__).parents[1] / ".cache/peers"
 _PACKAGES = {
+    "headroom": ["headroom-ai==0.42.0"],
     "langchain": ["langchain-core==1.9.8", "tiktoken==0.14.0"],
     "litellm": ["litellm[proxy]==1.108.22"],
+    "smg": ["smg==1.13.0"],
+    "tensorzero": ["tensorzero==2026.6.0"],
 }
+_RELEASE = "8da0b9e"  # Pleat 0.1.
 
 
 def installed(peer: str) -> Path:
-    """The folder of the peer's programs."""
-    uv, home = str(Path(sys.executable).with_name("uv")), _HOME / peer
+    """Return the folder of the peer's programs."""
+    return _environment(peer, *_PACKAGES[peer])
+
+
+def released() -> Path:
+    """Return the folder of the last release's programs."""
+    source = _HOME / "pleat-0.1-source"
+    if not source.exists():
+        archive = subprocess.check_output(["git", "archive", _RELEASE], cwd=_HOME.parents[1])
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(source, filter="data")
+    return _environment("pleat-0.1", "-c", str(source / "constraints.txt"), str(source))
+
+
+def _environment(name: str, *requirements: str) -> Path:
+    uv, home = str(Path(sys.executable).with_name("uv")), _HOME / name
     if not home.exists():
-        print(f"Installing {' '.join(_PACKAGES[peer])}", file=sys.stderr)
+        print(f"Installing {name}", file=sys.stderr)
         subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, home], check=True)
     install = [uv, "pip", "install", "--quiet", "--python", home / "bin/python"]
-    subprocess.run([*install, *_PACKAGES[peer]], check=True)
+    subprocess.run([*install, *requirements], check=True)
     return home / "bin"
 
 
@@ -35,6 +55,9 @@ def variables() -> dict[str, str]:
     local = "MODEL_COST_MAP ANTHROPIC_BETA_HEADERS AUTOROUTER_PRESETS BLOG_POSTS POLICY_TEMPLATES"
     return {
         **{f"LITELLM_LOCAL_{name}": "True" for name in local.split()},
+        **{f"HEADROOM_{name}": "off" for name in ("BEACON", "TELEMETRY", "UPDATE_CHECK")},
+        "HEADROOM_OFFLINE": "1",
+        "HF_HUB_OFFLINE": "1",
         "LITELLM_LOG": "CRITICAL",
         "LITELLM_MODE": "PRODUCTION",
         "TIKTOKEN_CACHE_DIR": str(litellm_folder() / "litellm_core_utils/tokenizers"),

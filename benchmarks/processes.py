@@ -16,7 +16,7 @@ import aiohttp
 import psutil
 
 from benchmarks import peers
-from benchmarks.upstream import FACTS, MODELS
+from benchmarks.upstream import FACTS, MODELS, SUMMARY
 from demo.processes import free_port
 
 KEY = f"sk-{secrets.token_hex(16)}"
@@ -50,23 +50,37 @@ async def upstream() -> AsyncIterator[Process]:
 
 
 @asynccontextmanager
-async def services(models: Process, database_url: str = "") -> AsyncIterator[Process]:
-    """Both services in one process, with metrics, logs and SQLite on."""
-    port, metrics, distill = free_port(), free_port(), free_port()
+async def services(
+    models: Process,
+    database_url: str = "",
+    *,
+    python: str | Path = sys.executable,
+    settings: Mapping[str, str] = {},
+    with_gateway: bool = False,
+) -> AsyncIterator[Process]:
+    """Run both services in one process, with metrics, logs and SQLite on.
+
+    `python` may be another release's. `settings` are environment variables that override these.
+    """
+    port, metrics, distill, front = (free_port() for _ in range(4))
     with tempfile.TemporaryDirectory() as folder:
-        settings = {
+        names = (*MODELS, SUMMARY, FACTS)
+        variables = {
             "PLEAT_DATABASE_URL": database_url or f"sqlite:///{folder}/pleat.db",
             "PLEAT_METRICS_LISTEN": f"127.0.0.1:{metrics}",
-            "PLEAT_CONTEXT": json.dumps(
-                {"listen": f"127.0.0.1:{port}", "compact_model": "summary"}
-            ),
+            "PLEAT_CONTEXT": json.dumps({"listen": f"127.0.0.1:{port}", "compact_model": SUMMARY}),
             "PLEAT_DISTILL": json.dumps({"listen": f"127.0.0.1:{distill}"}),
+            "PLEAT_GATEWAY": json.dumps({"listen": f"127.0.0.1:{front}"}),
             "PLEAT_MODELS": json.dumps(
-                {name: _model(name, models) | {"window": WINDOW} for name in (*MODELS, FACTS)}
+                {name: _model(name, models) | {"window": WINDOW} for name in names}
             ),
+            **settings,
         }
-        command = [sys.executable, "-m", "pleat_cli", "serve"]
-        async with _run(command, port, settings, f"{metrics}/healthz") as process:
+        # With -P, another release does not import this checkout's code.
+        command = [str(python), *([] if python == sys.executable else ["-P"]), "-m", "pleat_cli"]
+        command += ["serve", "--gateway"] if with_gateway else ["serve"]
+        ready = f"{front}/v1/models" if with_gateway else f"{metrics}/healthz"
+        async with _run(command, front if with_gateway else port, variables, ready) as process:
             yield replace(process, distill_address=f"127.0.0.1:{distill}")
 
 
