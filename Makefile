@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 BASELINE := buf.baseline.binpb
-MARKED := $(addprefix test-,postgres browser node go prometheus packaging real-model llama-cpp)
+MARKED := $(addprefix test-,postgres browser node go prometheus packaging hosts real-model llama-cpp)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .DEFAULT_GOAL := help
@@ -43,6 +43,7 @@ test-node: ## Test the TypeScript example and OpenAI's SDK (needs Node.js and np
 test-go: ## Test the Go example (needs Debian's Go packages, as in .ci/run)
 test-prometheus: ## Test the rules and the dashboard (needs prometheus and promtool)
 test-packaging: ## Test the wheel, the image and deploy/ (needs root, and programs as in .ci/run)
+test-hosts: ## Test inside other frameworks and SDKs, which it installs (needs npm too)
 test-real-model: ## Test on a small local model, which it downloads
 test-llama-cpp: ## The same on llama.cpp's server (downloads 1.2 GB more)
 $(MARKED): test-%: install

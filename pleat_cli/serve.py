@@ -16,10 +16,11 @@ import structlog
 import uvloop
 
 from pleat.config.database_url import without_password
-from pleat.database import Database
+from pleat.database import MIGRATIONS, Database
 from pleat.models.registry import open_models
 from pleat.server.server import Server
 from pleat.server.service import Resources
+from pleat.threads import Threads
 from pleat_app.settings import Settings
 from pleat_cli.process import prepare_process
 
@@ -69,8 +70,9 @@ async def open_services(
         packages = {"models": "pleat.models"} | {name: f"{name}_service" for name in names}
         for name, package in packages.items():
             await database.check(Path(str(files(package))) / "migrations", name)
+        await database.migrate(MIGRATIONS, "database")
         models = await stack.enter_async_context(open_models(settings.models, database, registry))
-        resources = Resources(database, models, registry)
+        resources = Resources(database, models, registry, Threads())
         services = {}
         for name in names:
             open_service = importlib.import_module(f"{name}_service.service").open_service

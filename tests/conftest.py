@@ -1,6 +1,8 @@
 """Databases and running services. tests/support/services.py shows how to use the latter."""
 
 import asyncio
+import json
+import logging
 from contextlib import AsyncExitStack
 
 import pytest
@@ -45,6 +47,18 @@ async def database(database_url):
 def model_server():
     with ModelServer() as server:
         yield server
+
+
+@pytest.fixture
+def logs(caplog):
+    """`logs("fit")` gives the lines with that event that Pleat has logged in this process."""
+    caplog.set_level(logging.INFO, "pleat")
+
+    def lines(event=None):
+        found = [json.loads(each.message) for each in caplog.records if each.name == "pleat"]
+        return [line for line in found if event in (None, line["event"])]
+
+    return lines
 
 
 @pytest.fixture

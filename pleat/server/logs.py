@@ -9,6 +9,8 @@ import msgspec
 import structlog
 from structlog.typing import EventDict, Processor
 
+from pleat.logs import logger
+
 _encode = msgspec.json.Encoder(enc_hook=lambda value: type(value).__name__).encode
 
 
@@ -27,6 +29,8 @@ def configure_logs(level: str, extra: Sequence[Processor] = ()) -> None:
     )
     logging.basicConfig(level=logging.WARNING, handlers=[_Libraries()], force=True)
     logging.captureWarnings(True)
+    logger.setLevel(level.upper())
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
 
 
 def describe(error: BaseException) -> list[dict[str, object]]:

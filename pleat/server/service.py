@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry
 if TYPE_CHECKING:
     from pleat.database import Database
     from pleat.models.registry import Models
+    from pleat.threads import Threads
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Resources:
     database: "Database"
     models: "Models"
     registry: CollectorRegistry
+    threads: "Threads"
 
 
 @dataclass(frozen=True)
