@@ -4,7 +4,7 @@ import re
 import string
 import unicodedata
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from operator import add
 
@@ -69,9 +69,7 @@ def rank(query: str, texts: Sequence[str]) -> list[int]:
     index = Index()
     for text in texts:
         index.add(terms(text))
-    scores = index.scores(dict.fromkeys(terms(query), 1.0))
-    best: list[int] = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)].tolist()
-    return best
+    return index.best(terms(query))
 
 
 class Index:
@@ -127,6 +125,12 @@ class Index:
         damping = _K1 * (1 - _B + _B * lengths[documents] / max(lengths.mean(), 1))
         gains = weights[term] * counts * (_K1 + 1) / (counts + damping)
         return np.bincount(documents, gains, len(self)).astype(np.float64, copy=False)
+
+    def best(self, query: Iterable[int]) -> list[int]:
+        """Return the documents that hold any of the terms, best first. Ties keep their order."""
+        scores = self.scores(dict.fromkeys(query, 1.0))
+        best: list[int] = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)].tolist()
+        return best
 
     def _sort(self) -> None:
         if self._unsorted:
