@@ -34,6 +34,18 @@ def joined_airline(count: int) -> list[Message]:
     return [runs[0][0], *(message for run in runs for message in run[1:])][:count]
 
 
+def airline_with_reads(count: int, seed: int = 0) -> list[Message]:
+    """Airline runs, over and over, in which the agent reads a file after every third request."""
+    agent, runs = _Agent(random.Random(seed)), airline()
+    agent.messages, requests = [runs[0][0]], 0
+    while len(agent.messages) < count:
+        for message in unseen(runs[agent.chance.randrange(len(runs))][1:]):
+            agent.messages.append(message)
+            if message["role"] == "user" and (requests := requests + 1) % 3 == 0:
+                agent.read(agent.chance.choice(list(_sources())))
+    return agent.messages[:count]
+
+
 def coding_agent(count: int, seed: int = 0) -> list[Message]:
     """A generated agent that searches, reads and edits the source of Python's own library.
 
@@ -74,55 +86,60 @@ class _Agent:
         self.messages: list[Message] = [
             {"role": "system", "content": "You are a coding agent. Work with the tools. " * 20}
         ]
-        self._chance = chance
+        self.chance = chance
         self._paths = list(_sources())
         self._known: list[str] = []
+        self._shown: dict[str, str] = {}  # What the last read of each file gave.
 
     def task(self) -> None:
-        chance = self._chance
+        chance = self.chance
         path = chance.choice(self._paths)
         url = f"https://tracker.example.org/project/issues/{chance.randrange(1000, 99999)}"
         self._known.append(path)
         self._say("user", f"The bug in {url} seems to come from {path}. Please fix it.")
-        steps = chance.choices([self._search, self._read, self._edit], [2, 4, 4], k=8)
+        steps = chance.choices([self._search, self.read, self._edit], [2, 4, 4], k=8)
         steps.insert(chance.randrange(8), lambda: self._call("fetch", self._text(path), url=url))
         for step in steps[: chance.randrange(3, 10)]:
             step()
         self._say("assistant", f"I changed it. For reference:\n{self._text(path, 1100)}")
 
     def _search(self) -> None:
-        hits = self._chance.sample(self._paths, self._chance.randrange(2, 12))
+        hits = self.chance.sample(self._paths, self.chance.randrange(2, 12))
         lines = [f"{path}:{n * 37 + 5}: {self._text(path, 40)!r}" for n, path in enumerate(hits)]
-        word = self._chance.choice(re.findall(r"[a-z]{4,}", _sources()[hits[0]]))
+        word = self.chance.choice(re.findall(r"[a-z]{4,}", _sources()[hits[0]]))
         self._call("search", "\n".join(lines), pattern=word)
-        self._known += self._chance.sample(hits, 2)
+        self._known += self.chance.sample(hits, 2)
 
-    def _read(self) -> None:
-        path = self._recall()
-        self._call("read_file", self._text(path, 4700), path=path)
+    def read(self, path: str = "") -> None:
+        path = path or self._recall()
+        self._shown[path] = self._text(path, 4700)
+        self._call("read_file", self._shown[path], path=path)
 
     def _edit(self) -> None:
         path = self._recall()
-        old, new = self._text(path, 1200), self._text(path, 1800)
-        result = "Edited." if self._chance.random() > 0.02 else None  # A few were interrupted.
-        self._call("edit_file", result, path=path, old=old, new=new)
+        old = self._part(self._shown.get(path) or _sources()[path], 1200)
+        new = self._text(path, 1800)
+        result = "Edited." if self.chance.random() > 0.02 else None  # A few were interrupted.
+        self._call("edit_file", result, path=path, oldText=old, newText=new)
 
     def _recall(self) -> str:
-        back = min(int(self._chance.expovariate(1 / 3)), len(self._known) - 1)
+        back = min(int(self.chance.expovariate(1 / 3)), len(self._known) - 1)
         self._known.append(self._known.pop(-1 - back))
         return self._known[-1]
 
     def _text(self, path: str, mean: int = 1500) -> str:
-        source = _sources()[path]
-        length = min(int(mean * self._chance.lognormvariate(-0.5, 1)) + 1, 58_000)
-        start = self._chance.randrange(max(1, len(source) - length))
+        return self._part(_sources()[path], mean)
+
+    def _part(self, source: str, mean: int) -> str:
+        length = min(int(mean * self.chance.lognormvariate(-0.5, 1)) + 1, 58_000)
+        start = self.chance.randrange(max(1, len(source) - length))
         return source[start : start + length]
 
     def _say(self, role: str, content: str) -> None:
         self.messages.append({"role": role, "content": content})
 
     def _call(self, tool: str, result: str | None, **arguments: str) -> None:
-        call_id = f"call_{self._chance.getrandbits(64):016x}"
+        call_id = f"call_{self.chance.getrandbits(64):016x}"
         function = {"name": tool, "arguments": json.dumps(arguments)}
         call = {"id": call_id, "type": "function", "function": function}
         self.messages.append({"role": "assistant", "content": None, "tool_calls": [call]})

@@ -1,99 +1,95 @@
-"""Whether fitted prompts are right, beside the peers': `python -m benchmarks.fitting`."""
+"""Whether fitted prompts are valid and keep the identifiers that are needed, beside the peers'."""
 
 import asyncio
-import json
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
-from functools import partial
-from itertools import pairwise, product, takewhile
+from itertools import product
 
-from benchmarks import peers, processes
+from benchmarks import peers, processes, sides
 from benchmarks.chats import Message, airline, coding_agent, turns_of
 from benchmarks.results import table
-from pleat.client import Client, Fitted
-from tests.support.model_server import broken_rules, count
+from benchmarks.sides import Side, arguments_of, strings_in, text_of, tokens
+from pleat.client import Client
+from tests.support.model_server import broken_rules
 
-Fit = Callable[[list[Message], int], Awaitable[list[Message]]]
-FAULTS = ("Over budget", "Invalid", "Lost the system message or the request")
+FAULTS = (
+    "Over budget",
+    "Invalid",
+    "Lost the system message or the request",
+    "Lost the newest message",
+)
 _BUDGETS = (1600, 2500, 4000)
-_RECALL_BUDGET = 2500
+_IDENTIFIER_BUDGET = 2500
 _IDENTIFIER = re.compile(r"(?=.*[\d/])[\w./:@-]{4,}")
-_WINDOW = 32_000
 _TURN_SECONDS = 0.1  # The time that a turn gives the summariser.
 _ANSWER = 32
 
+Try = tuple[list[Message], int]
 
-async def faults(fit: Fit) -> list[object]:
-    """On the last turn of each airline run, at each budget that it is over."""
-    found: Counter[str] = Counter()
+
+def tries() -> tuple[list[Try], list[Try]]:
+    """Pair the last turn of each airline run with each budget that it is over.
+
+    In the second list no choice of whole messages fits, so only a side that cuts text can pass.
+    """
     histories = [run[: turns_of(run)[-1]] for run in airline()]
-    tries = [(h, b) for h, b in product(histories, _BUDGETS) if count(h) > b]
-    for history, budget in tries:
-        fitted = await fit(history, budget)
-        request = next(m for m in reversed(history) if m["role"] == "user")
-        text = "\n".join(m.get("content") or "" for m in fitted)
-        lost = any(m["content"] not in text for m in (history[0], request))
-        # A rule that the history itself breaks is not the trimmer's fault.
+    over = [(h, budget) for h, budget in product(histories, _BUDGETS) if tokens(h) > budget]
+    return (
+        [(h, budget) for h, budget in over if tokens(_essentials(h)) <= budget],
+        [(h, budget) for h, budget in over if tokens(_essentials(h)) > budget],
+    )
+
+
+async def faults(side: Side, tried: list[Try]) -> list[object]:
+    found: Counter[str] = Counter()
+    for history, budget in tried:
+        fitted = (await side(history, budget)).messages
+        text, newest = text_of(fitted), history[-1]
+        lost = any(m["content"] not in text for m in (history[0], _request(history)))
+        if newest["role"] == "tool":  # A result may be shortened.
+            has_newest = bool(fitted) and fitted[-1].get("tool_call_id") == newest["tool_call_id"]
+        else:
+            has_newest = newest["content"] in text
+        # A rule that the history itself breaks is not the side's fault.
         invalid = bool(broken_rules(fitted)) and not broken_rules(history)
-        wrong = count(fitted) > budget, invalid, lost
+        wrong = tokens(fitted) > budget, invalid, lost, not has_newest
         found.update(dict(zip(FAULTS, wrong, strict=True)), any=any(wrong))
-    return [f"{found['any']} of {len(tries)}", *(int(found[fault]) for fault in FAULTS)]
+    return [f"{found['any']} of {len(tried)}", *(int(found[fault]) for fault in FAULTS)]
 
 
-async def recall(fit: Fit, chats: list[list[Message]]) -> str:
-    """The calls whose identifiers, where the history had them, are all in the fitted prompt."""
+async def identifiers(side: Side, chats: list[list[Message]]) -> str:
+    """Count the calls whose identifiers, where the history had them, are all in the prompt."""
     kept = []
     for chat in chats:
         for end in turns_of(chat):
-            calls, history = chat[end].get("tool_calls") or (), chat[:end]
-            values = _strings([json.loads(call["function"]["arguments"]) for call in calls])
-            before = json.dumps(history)
-            used = [v for v in values if _IDENTIFIER.fullmatch(v) and v in before]
-            if used and count(history) > _RECALL_BUDGET:
-                after = json.dumps(await fit(history, _RECALL_BUDGET))
+            history, values = chat[:end], strings_in(arguments_of(chat[end]))
+            before = text_of(history)
+            used = [value for value in values if _IDENTIFIER.fullmatch(value) and value in before]
+            if used and tokens(history) > _IDENTIFIER_BUDGET:
+                after = text_of((await side(history, _IDENTIFIER_BUDGET)).messages)
                 kept.append(all(value in after for value in used))
     return f"{sum(kept) / len(kept):.1%} of {len(kept)}"
 
 
-def reuse(prompts: list[list[Message]]) -> str:
-    """The share of all bytes sent that are whole messages which began the previous prompt too."""
-    repeated = sum(
-        len(json.dumps(message))
-        for before, after in pairwise(prompts)
-        for message, _ in takewhile(lambda two: two[0] == two[1], zip(before, after, strict=False))
-    )
-    return f"{repeated / sum(len(json.dumps(m)) for prompt in prompts for m in prompt):.1%}"
-
-
-async def replay(client: Client, chat: list[Message], *, compact: bool) -> list[Fitted]:
-    turns, options = [], {"window": _WINDOW, "compact": compact}
+async def folds_in_time(client: Client) -> str:
+    chat, reports = coding_agent(500, seed=400), []
     for end in turns_of(chat):
-        turns.append(
-            await client.using(user=str(compact)).fit(chat[:end], model="short", **options)
-        )
-        await asyncio.sleep(_TURN_SECONDS * compact)
-    return turns
+        reports.append((await client.fit(chat[:end], model="short", window=32_000)).report)
+        await asyncio.sleep(_TURN_SECONDS)
+    folds = len({report.summary.covers for report in reports} - {0})
+    waits = sum(report.folded for report in reports)
+    return f"{folds - waits} of {folds} folds were ready before they were needed."
 
 
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _strings(each)
+def _request(history: list[Message]) -> Message:
+    return next(message for message in reversed(history) if message["role"] == "user")
 
 
-async def _by_pleat(client: Client, messages: list[Message], budget: int) -> list[Message]:
-    options = {"window": budget + _ANSWER, "max_output_tokens": _ANSWER, "compact": False}
-    return (await client.fit(messages, model="short", **options)).messages
-
-
-async def _by_peer(
-    peer: peers.Trimmer, method: str, messages: list[Message], budget: int
-) -> list[Message]:
-    return peer.trim(method, messages, budget).messages
+def _essentials(history: list[Message]) -> list[Message]:
+    """Return the system message, the request and, after it, the newest call with its results."""
+    last_round = history[turns_of(history)[-1] :] if history[-1]["role"] == "tool" else []
+    return [history[0], _request(history), *last_round]
 
 
 async def main() -> None:
@@ -102,35 +98,20 @@ async def main() -> None:
         services = await enter(processes.services(await enter(processes.upstream())))
         client = await enter(Client(services.address))
         langchain, litellm = map(stack.enter_context, map(peers.trimmer, ("langchain", "litellm")))
-        sides: dict[str, Fit] = {
-            "Pleat": partial(_by_pleat, client),
-            "LangChain, guessing": partial(_by_peer, langchain, "guess"),
-            "LangChain, tokenizer": partial(_by_peer, langchain, "tokenizer"),
-            "LiteLLM": partial(_by_peer, litellm, "trim"),
+        compared: dict[str, Side] = {
+            "Pleat": sides.pleat(client, _ANSWER, compact=False),
+            "LangChain, guessing": sides.peer(langchain, "guess"),
+            "LangChain, tokenizer": sides.peer(langchain, "tokenizer"),
+            "LiteLLM": sides.peer(litellm, "trim"),
         }
-        lines = [[name, *await faults(fit)] for name, fit in sides.items()]
+        possible, too_tight = tries()
+        lines = [[name, *await faults(side, possible)] for name, side in compared.items()]
+        lines += [
+            ["Pleat, where no whole messages fit", *await faults(compared["Pleat"], too_tight)]
+        ]
         print(table(["Side", "Bad requests", *FAULTS], lines), flush=True)
 
         data = airline(), [coding_agent(60, seed) for seed in range(300, 320)]
-        lines = [[name, *[await recall(fit, d) for d in data]] for name, fit in sides.items()]
+        lines = [[name, *[await identifiers(s, d) for d in data]] for name, s in compared.items()]
         print(table(["Side", "Airline calls", "Coding agent's calls"], lines), flush=True)
-
-        chat = coding_agent(1000, seed=400)
-        folding, cutting = [await replay(client, chat, compact=on) for on in (True, False)]
-        slide = sides["LangChain, guessing"]
-        lines = [
-            ["Pleat", reuse([turn.messages for turn in folding])],
-            ["Pleat, `compact` off", reuse([turn.messages for turn in cutting])],
-            [
-                "LangChain's sliding window",
-                reuse([await slide(chat[:n], 28_000) for n in turns_of(chat)]),
-            ],
-        ]
-        print(table(["Side", "Bytes that repeat the last prompt's prefix"], lines))
-        folds = len({turn.report.summary.covers for turn in folding} - {0})
-        waits = sum(turn.report.folded for turn in folding)
-        print(f"{folds - waits} of {folds} folds were ready before they were needed.")
-
-
-if __name__ == "__main__":
-    asyncio.run(main())
+        print(await folds_in_time(client))
