@@ -22,6 +22,8 @@ def make_app(
     limits: Limits,
     allowed_hosts: Iterable[str],
     authenticate: Callable[[str | None], object],
+    *,
+    embedded: bool = False,
 ) -> web.Application:
     """`authenticate` raises `PleatError` for an `Authorization` header that it does not know."""
 
