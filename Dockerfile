@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 WORKDIR /source
 RUN python3 -m venv /opt/pleat
 COPY . .
-RUN /opt/pleat/bin/pip install --no-cache-dir --constraint constraints.txt .
+RUN /opt/pleat/bin/pip install --no-cache-dir --constraint constraints.txt ".[vertex]"
 
 FROM ${BASE}
 COPY --from=build /opt/pleat /opt/pleat

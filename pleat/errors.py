@@ -50,7 +50,8 @@ class PleatError(Exception):
     def __init__(self, reason: Reason, message: str, *, retry_after: float | None = None) -> None:
         self.reason = reason
         self.message = message.encode(errors="replace")[:MAX_MESSAGE_BYTES].decode(errors="ignore")
-        self.retry_after = retry_after
+        # It may be a model server's number, so it may be anything.
+        self.retry_after = None if retry_after is None else min(max(0, retry_after), 1e8)
         super().__init__(self.message)
 
 

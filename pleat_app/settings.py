@@ -17,6 +17,8 @@ from pleat.models.settings import ModelSettings
 from pleat.server.settings import ServerSettings
 from pleat_gateway.settings import GatewaySettings
 
+SERVICES = ("context", "distill")
+
 _NOT_A_SETTING = re.compile(
     r"PLEAT_(CONFIG=|TOKEN=|DEMO_)"
     # What Kubernetes sets for a Service whose name starts with `pleat`:

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    return dry_run("distill", _propose, _show, arguments, settings)
+    return dry_run(_propose, _show, arguments, settings)
 
 
 async def _propose(client: Client, chat: Chat, arguments: argparse.Namespace) -> JsonObject:

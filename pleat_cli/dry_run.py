@@ -1,28 +1,23 @@
 """What `pleat fit` and `pleat distill` share: a service in this process that keeps nothing."""
 
 import argparse
-import asyncio
 import contextlib
-import secrets
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
-from pathlib import Path
 
 import uvloop
 
 from pleat.client import Client
 from pleat.errors import PleatError
 from pleat.formats.json_fields import JsonObject
-from pleat.server.logs import configure_logs
-from pleat.server.settings import AccessSettings, TokenSettings
+from pleat_app import embedded
+from pleat_app.process import configure_logs
 from pleat_app.settings import Settings
 from pleat_cli.chat_file import Chat, read_chats
-from pleat_cli.serve import make_server, open_services
 from pleat_cli.terminal import console, one_line, plain, print_json
 
 Ask = Callable[[Client, Chat, argparse.Namespace], Awaitable[JsonObject]]
 Show = Callable[[JsonObject, Chat, argparse.Namespace], None]
-_ANY_PORT = "127.0.0.1:0"
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,12 +33,10 @@ def count(text: str) -> int:
     return int(text)
 
 
-def dry_run(
-    service: str, ask: Ask, show: Show, arguments: argparse.Namespace, settings: Settings
-) -> int:
+def dry_run(ask: Ask, show: Show, arguments: argparse.Namespace, settings: Settings) -> int:
     async def each_chat() -> None:
         chats = read_chats(arguments.file)
-        async with _throwaway(service, settings) as client:
+        async with _throwaway(settings) as client:
             for number, (place, chat) in enumerate(chats.items()):
                 try:  # A tenant for each chat, so that one does not affect the next.
                     result = await ask(client.using(tenant=str(number)), chat, arguments)
@@ -66,23 +59,14 @@ def dry_run(
 
 
 @contextlib.asynccontextmanager
-async def _throwaway(service: str, settings: Settings) -> AsyncIterator[Client]:
+async def _throwaway(settings: Settings) -> AsyncIterator[Client]:
     with tempfile.TemporaryDirectory(prefix="pleat-") as folder:
-        # With no token, anyone on this machine could spend the user's keys meanwhile.
-        token, token_file = secrets.token_hex(), Path(folder, "token")
-        await asyncio.to_thread(token_file.write_text, token)
-        context = {"listen": _ANY_PORT, "background_folds": False}
         private = Settings(
             database_url=f"sqlite:///{folder}/pleat.db",
-            metrics_listen=_ANY_PORT,
-            access=AccessSettings(tokens={"cli": TokenSettings(token_file=token_file)}),
             limits=settings.limits,
             models=settings.models,
-            context=settings.context.model_copy(update=context),
-            distill=settings.distill.model_copy(update={"listen": _ANY_PORT}),
+            context=settings.context.model_copy(update={"background_folds": False}),
+            distill=settings.distill,
         )
-        async with (
-            open_services(make_server(private, [service]), private, [service]) as addresses,
-            Client(addresses[service], addresses[service], token=token) as client,
-        ):
+        async with embedded(private) as client:
             yield client

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    return dry_run("context", _fit, _show, arguments, settings)
+    return dry_run(_fit, _show, arguments, settings)
 
 
 async def _fit(client: Client, chat: Chat, arguments: argparse.Namespace) -> JsonObject:

@@ -1,8 +1,9 @@
 """The Python client of both services. Messages and tools are OpenAI-format dicts."""
 
-from pleat.client.calls import Client, Decision, Status
-from pleat.client.channels import Tls
-from pleat.client.values import Delta, FitReport, Fitted, PromptOptions, Reply, as_dict
+from pleat.client.blocking import SyncClient
+from pleat.client.client import Client, Decision, Status
+from pleat.client.transport import Tls
+from pleat.client.values import Delta, FitReport, Fitted, NewFact, PromptOptions, Reply, as_dict
 from pleat.errors import PleatError, Reason
 
 __all__ = [
@@ -11,11 +12,13 @@ __all__ = [
     "Delta",
     "FitReport",
     "Fitted",
+    "NewFact",
     "PleatError",
     "PromptOptions",
     "Reason",
     "Reply",
     "Status",
+    "SyncClient",
     "Tls",
     "as_dict",
 ]

@@ -1,8 +1,8 @@
 """What the client takes and returns. Whatever is not OpenAI's stays a proto."""
 
-import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Required, TypedDict
 
 from google.protobuf.json_format import MessageToDict
@@ -11,30 +11,49 @@ from google.protobuf.message import Message
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.formats.json_fields import JsonObject
-from pleat.formats.openai import add_messages, message_to_openai, tool_from_openai
+from pleat.formats.openai import message_to_openai, tool_from_openai
 
 Delta = context.Delta
 FitReport = context.FitReport
-Messages = Sequence[Mapping[str, Any]]
-_MOST_ON_THE_LOOP = 2500  # Messages that take about 10 ms to convert.
+Messages = Sequence[Mapping[str, Any]] | bytes
+"""OpenAI-format dicts, or a serialised `Conversation` that holds only messages."""
 
 
 class PromptOptions(TypedDict, total=False):
-    """The fields of `Prompt`. An excerpt is `{"source": …, "text": …}`."""
+    """The keywords that `chat`, `reply`, `fit` and `compact` take beside the messages."""
 
     model: Required[str]
+    """A configured model's name or, when none is configured, a LiteLLM model string."""
     conversation_id: str
+    """Names the conversation, for `clear` and `forget_context`."""
     tools: Iterable[Mapping[str, Any]] | None
+    """OpenAI-format tools. They are counted and never cut."""
     excerpts: Iterable[Mapping[str, str]]
+    """Search hits for the last user message, best first, each `{"source": …, "text": …}`."""
     facts: Iterable[str]
+    """What is known about the user."""
     max_output_tokens: int | None
+    """The most tokens that the answer may take."""
     window: int | None
+    """An upper bound on the model's window, in tokens."""
     compact: bool | None
+    """False forbids folding messages into a summary."""
+    recall: bool | None
+    """False forbids recalling text that was folded, dropped or cut."""
+
+
+class NewFact(TypedDict, total=False):
+    """One fact for `add_facts`."""
+
+    name: Required[str]
+    value: Required[str]
+    expires_at: datetime | None
+    said_at: datetime | None
 
 
 @dataclass(frozen=True, slots=True)
 class Fitted:
-    """Messages that fit. `token` names this attempt in a refusal or a usage report."""
+    """Messages that fit. `token` names this attempt in a rejection or a usage report."""
 
     messages: list[JsonObject]
     report: FitReport
@@ -64,14 +83,14 @@ class Reply:
 
 
 def as_dict(proto: Message) -> JsonObject:
-    """A report, summary, proposal or fact as JSON data, with zeros and empty lists written out."""
+    """Turn any result into JSON data, with zeros and empty lists written out."""
     return MessageToDict(
         proto, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
     )
 
 
 def bare_prompt(scope: chat.Scope, options: PromptOptions) -> context.Prompt:
-    """All but the messages. They are added in place, as a proto copies what it is built from."""
+    """Build all but the messages. They are added in place, since a proto copies its parts."""
     fields: JsonObject = {**options}
     tools = enumerate(fields.pop("tools", None) or ())
     return context.Prompt(
@@ -79,13 +98,6 @@ def bare_prompt(scope: chat.Scope, options: PromptOptions) -> context.Prompt:
         tools=[tool_from_openai(tool, f"tools[{index}]") for index, tool in tools],
         **fields,
     )
-
-
-async def fill(conversation: chat.Conversation, messages: Messages) -> None:
-    if len(messages) > _MOST_ON_THE_LOOP:
-        await asyncio.to_thread(add_messages, conversation, messages)
-    else:
-        add_messages(conversation, messages)
 
 
 def usage_from_openai(usage: Mapping[str, Any]) -> chat.Usage:

@@ -1,59 +1,59 @@
-"""The life of one call: admit it, run it, and record how it ended."""
+"""The life of one call, over gRPC or in process: admit it, run it, and record how it ended."""
 
 import asyncio
-import contextlib
 import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
 
-import grpc
-import structlog
 from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
 from prometheus_client import CollectorRegistry
 
-from pleat.config.limits import Limits
-from pleat.errors import PleatError, Reason
+from pleat.config.limits import MAX_ID_BYTES, BytesInFlight, Limits
+from pleat.errors import PleatError, Reason, invalid
+from pleat.logs import Line, annotate, log
 from pleat.server.access import Access
 from pleat.server.metrics import MethodMetrics, RpcMetrics
 from pleat.server.requests import RequestReader
 from pleat.server.service import Service
-from pleat.server.status import status_details
 
 if TYPE_CHECKING:
     from pleat.server.tracing import Tracing
 
-Context = grpc.aio.ServicerContext[Any, Any]
-_HUGE_BYTES = 4 << 20
+REQUEST_ID = "x-request-id"
 
-log = structlog.get_logger()
+Metadata = Mapping[str, Any]
+Request = Message | Callable[[], Awaitable[bytes]]
+"""The request itself, or a way to receive it once its caller has been admitted."""
 
 
 class Calls:
-    """What all the calls of a process share."""
+    """The methods that a process serves, and what all their calls share."""
 
     def __init__(
-        self, access: Access, limits: Limits, registry: CollectorRegistry, tracing: "Tracing | None"
+        self,
+        services: Mapping[str, Service],
+        access: Access,
+        limits: Limits,
+        registry: CollectorRegistry,
+        tracing: "Tracing | None",
     ) -> None:
+        self.services = services
+        self.registry = registry
         self.access = access
         self.limits = limits
         self.tracing = tracing
+        self.open = 0
+        self.bytes = BytesInFlight(limits)
         self.metrics = RpcMetrics(registry)
         self.metrics.open_calls.set_function(lambda: self.open)
-        self.open = 0
-
-    def handler(self, service: Service) -> grpc.GenericRpcHandler:
-        """Each RPC is served as a stream of requests, which on the wire is the same thing.
-
-        gRPC would otherwise take in the whole request before the caller could be refused.
-        """
-        handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
-            method.name: (
-                grpc.stream_stream_rpc_method_handler
-                if method.server_streaming
-                else grpc.stream_unary_rpc_method_handler
-            )(_Method(self, service, method).handle)
+        self.metrics.bytes_in_flight.set_function(lambda: self.bytes.held)
+        self.methods = [
+            Method(self, service, method)
+            for service in services.values()
             for method in service.descriptor.methods
-        }
-        return grpc.method_handlers_generic_handler(service.descriptor.full_name, handlers)
+        ]
 
     async def ended(self, seconds: float) -> None:
         """Wait until no call is open, but no longer than `seconds`."""
@@ -62,102 +62,133 @@ class Calls:
             await asyncio.sleep(0.02)
 
 
-class _Method:
-    def __init__(self, calls: Calls, service: Service, method: MethodDescriptor) -> None:
-        self._calls = calls
-        self._name = f"{service.descriptor.full_name}/{method.name}"
-        self._streams = method.server_streaming
-        self._run = getattr(service.servicer, method.name)
-        self._rights = service.rights_for(method.name)
-        self._reader = RequestReader(method.input_type, calls.limits)
-        self._metrics = MethodMetrics(calls.metrics, method)
+class Method:
+    """One RPC. `seconds` is the caller's deadline, which the transport enforces by cancelling."""
 
-    async def handle(self, _requests: object, context: Context) -> bytes | None:
-        metadata = dict(context.invocation_metadata() or ())
-        tracing = self._calls.tracing
-        with tracing.span(self._name, metadata) if tracing else contextlib.nullcontext():
-            started = time.perf_counter()
-            self._metrics.started.inc()
-            fields: dict[str, Any] = {}
-            status, reason = "OK", None
+    def __init__(self, calls: Calls, service: Service, descriptor: MethodDescriptor) -> None:
+        self.calls = calls
+        self.descriptor = descriptor
+        self.name = f"{service.descriptor.full_name}/{descriptor.name}"
+        self.rights = service.rights_for(descriptor.name)
+        self.reader = RequestReader(descriptor.input_type, calls.limits)
+        self.metrics = MethodMetrics(calls.metrics, descriptor)
+        self._servicer = service.servicer
+
+    async def call(self, request: Request, metadata: Metadata, seconds: float | None) -> Any:
+        with _Call(self, metadata, seconds) as call:
+            run = getattr(self._servicer, self.descriptor.name)
+            response = await run(await call.admit(request))
+            call.sent = 1
+            return response
+
+    async def stream(
+        self, request: Request, metadata: Metadata, seconds: float | None
+    ) -> AsyncGenerator[Any, None]:
+        with _Call(self, metadata, seconds) as call:
+            run = getattr(self._servicer, self.descriptor.name)
+            responses = run(await call.admit(request))
             try:
-                return await self._serve(context, metadata.get("authorization"), fields)
-            except asyncio.CancelledError:
-                status = _why_gone(context)
-                raise
-            except (KeyboardInterrupt, SystemExit):
-                raise
-            except BaseException as error:  # A Rust library's panic is no `Exception`.
-                if not isinstance(error, PleatError):
-                    fields["exc_info"] = error
-                    error = PleatError(Reason.INTERNAL, "A fault in Pleat. Its log has the trace.")
-                status, reason = error.reason.status, error.reason
-                fields["reason"] = reason.value
-                context.set_code(grpc.StatusCode[status])
-                context.set_details(error.message)
-                context.set_trailing_metadata(status_details(error))
-                return None
+                async for response in responses:
+                    call.sent += 1
+                    yield response
+                    annotate.set(call.annotate)  # The reader may have made other calls meanwhile.
             finally:
-                self._record(status, reason, time.perf_counter() - started, fields)
+                await responses.aclose()
 
-    async def _serve(
-        self, context: Context, authorization: Any, fields: dict[str, Any]
-    ) -> bytes | None:
-        calls = self._calls
-        caller = calls.access.caller(authorization)
+
+class _Call:
+    """Leaving it records the call, and replaces an unexpected exception with `INTERNAL`."""
+
+    def __init__(self, method: Method, metadata: Metadata, seconds: float | None) -> None:
+        self.sent = 0
+        self._method = method
+        self._metadata = metadata
+        self._seconds = seconds
+        self._request_id = metadata.get(REQUEST_ID, "")
+        self._fields: dict[str, Any] = {}
+        self._is_open = False
+        self._size = 0
+
+    def __enter__(self) -> Self:
+        method = self._method
+        self._started = time.perf_counter()
+        self._span = method.calls.tracing and method.calls.tracing.span(method.name, self._metadata)
+        method.metrics.started.inc()
+        annotate.set(self.annotate)
+        return self
+
+    async def admit(self, request: Request) -> Message:
+        """Check the caller and the limits, and return the request."""
+        method, calls = self._method, self._method.calls
+        caller = calls.access.caller(self._metadata.get("authorization"))
         if caller.name:
-            fields["caller"] = caller.name
-        caller.require_right(self._rights)
+            self._fields["caller"] = caller.name
+        caller.require_right(method.rights)
+        if len(self._request_id) > MAX_ID_BYTES:
+            raise invalid(REQUEST_ID, f"is over the limit of {MAX_ID_BYTES} bytes")
         if calls.open >= calls.limits.max_calls:
             message = f"{calls.open} calls are open, the limit (limits.max_calls). Try again."
             raise PleatError(Reason.OVERLOADED, message, retry_after=1)
         calls.open += 1
-        try:
-            request, ids = self._reader.read(await _receive(context))
-            self._metrics.received.inc()
-            fields.update(ids)
-            if "tenant" in ids:
-                caller.require_tenant(ids["tenant"])
-            if self._streams:
-                await self._stream(request, context)
-                return None
-            response: bytes = (await self._run(request)).SerializeToString()
-            self._metrics.sent.inc()
-            return response
-        finally:
-            calls.open -= 1
+        self._is_open = True
+        if isinstance(request, Message):
+            self._hold(request.ByteSize())
+        else:
+            data = await request()
+            self._hold(len(data))
+            request = method.reader.parse(data)
+        ids = method.reader.check(request)
+        method.metrics.received.inc()
+        self._fields |= ids
+        if "tenant" in ids:
+            caller.require_tenant(ids["tenant"])
+        return request
 
-    async def _stream(self, request: object, context: Context) -> None:
-        """A write waits for the reader, so a slow one slows the model's stream, and no more."""
-        async with contextlib.aclosing(self._run(request)) as responses:
-            async for response in responses:
-                try:
-                    await context.write(response.SerializeToString())
-                except grpc.aio.BaseError:
-                    raise asyncio.CancelledError from None  # gRPC's own comes a moment later.
-                self._metrics.sent.inc()
+    def annotate(self, line: Line) -> None:
+        if self._request_id:
+            line["request_id"] = self._request_id[:MAX_ID_BYTES]
+        if self._span:
+            self._span.link(line)
 
-    def _record(
-        self, status: str, reason: Reason | None, seconds: float, fields: dict[str, Any]
+    def __exit__(
+        self, _kind: object, error: BaseException | None, _trace: TracebackType | None
     ) -> None:
-        self._metrics.ended(status, reason, seconds)
-        if self._calls.tracing:
-            self._calls.tracing.ended(status)
+        seconds = time.perf_counter() - self._started
+        calls = self._method.calls
+        calls.open -= self._is_open
+        calls.bytes.release(self._size)
+        match error:
+            case None:
+                self._record("OK", None, seconds)
+            case PleatError():
+                self._record(error.reason.status, error.reason, seconds)
+            case asyncio.CancelledError() | GeneratorExit() | KeyboardInterrupt() | SystemExit():
+                # A remote caller's clock runs out a moment before ours, and it then cancels.
+                late = self._seconds is not None and self._seconds - seconds < 0.05
+                self._record("DEADLINE_EXCEEDED" if late else "CANCELLED", None, seconds)
+            case _:  # Includes a Rust library's panic, which is no `Exception`.
+                self._fields["exc_info"] = error
+                self._record("INTERNAL", Reason.INTERNAL, seconds)
+                message = "A fault in Pleat. Its log has the trace."
+                raise PleatError(Reason.INTERNAL, message) from None
+
+    def _hold(self, size: int) -> None:
+        calls = self._method.calls
+        if size > (most := calls.limits.max_request_bytes):
+            limit = f"over the limit of {most} (limits.max_request_bytes)"
+            raise invalid("The request", f"has {size} bytes, {limit}")
+        calls.bytes.take(size)
+        self._size = size
+
+    def _record(self, status: str, reason: Reason | None, seconds: float) -> None:
+        method, fields = self._method, self._fields
+        method.metrics.ended(status, reason, seconds, self.sent)
+        if reason:
+            fields["reason"] = reason.value
+        annotate.set(self.annotate)
         write = log.error if status == "INTERNAL" else log.info
-        write("call", method=self._name, status=status, ms=round(seconds * 1000, 2), **fields)
-
-
-async def _receive(context: Context) -> bytes:
-    data = await context.read()
-    if not isinstance(data, bytes):
-        # The caller left, or gRPC itself has refused the request for its size.
-        raise PleatError(Reason.INVALID_REQUEST, "No request came.")
-    if len(data) > _HUGE_BYTES:
-        await asyncio.sleep(0.003)  # Taking it in held up all streams, and so will parsing it.
-    return data
-
-
-def _why_gone(context: Context) -> str:
-    # The caller's clock runs out first, and it then cancels.
-    left = context.time_remaining()
-    return "DEADLINE_EXCEEDED" if left is not None and left < 0.05 else "CANCELLED"
+        write("call", method=method.name, status=status, ms=round(seconds * 1000, 2), **fields)
+        annotate.set(None)
+        fields.clear()  # Background work can outlive the call, and keeps this object.
+        if self._span:
+            self._span.end(status)

@@ -23,7 +23,7 @@ class RpcMetrics:
         self.started = counter("grpc_server_started", "Calls started.", *_LABELS)
         self.handled = counter("grpc_server_handled", "Calls ended.", *_LABELS, "grpc_code")
         self.received = counter("grpc_server_msg_received", "Messages received.", *_LABELS)
-        self.sent = counter("grpc_server_msg_sent", "Messages sent.", *_LABELS)
+        self.sent = counter("grpc_server_msg_sent", "Messages of ended calls.", *_LABELS)
         self.seconds = Histogram(
             "grpc_server_handling_seconds",
             "How long calls took, to the end of a stream.",
@@ -33,6 +33,9 @@ class RpcMetrics:
         )
         self.errors = counter("pleat_errors", "Failed calls, by reason.", "grpc_service", "reason")
         self.open_calls = Gauge("pleat_open_calls", "Calls that are open.", registry=registry)
+        self.bytes_in_flight = Gauge(
+            "pleat_bytes_in_flight", "The request bytes of the open calls.", registry=registry
+        )
 
 
 class MethodMetrics:
@@ -43,14 +46,15 @@ class MethodMetrics:
         labels = ("server_stream" if method.server_streaming else "unary", service, method.name)
         self.started = metrics.started.labels(*labels)
         self.received = metrics.received.labels(*labels)
-        self.sent = metrics.sent.labels(*labels)
+        self._sent = metrics.sent.labels(*labels)
         self._seconds = metrics.seconds.labels(*labels)
         self._handled = {
             name: metrics.handled.labels(*labels, _GO_NAMES[name]) for name in _STATUSES
         }
         self._errors = {reason: metrics.errors.labels(service, reason) for reason in Reason}
 
-    def ended(self, status: str, reason: Reason | None, seconds: float) -> None:
+    def ended(self, status: str, reason: Reason | None, seconds: float, sent: int) -> None:
+        self._sent.inc(sent)
         self._handled[status].inc()
         self._seconds.observe(seconds)
         if reason:

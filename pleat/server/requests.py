@@ -3,14 +3,14 @@
 from typing import Any
 
 from google.protobuf.descriptor import Descriptor
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from pleat.config.limits import MAX_ID_BYTES, Limits
 from pleat.errors import invalid
 
 _HOLDERS = ("prompt", "conversation", "scope")
-_IDS = ("tenant", "user", "id", "conversation_id", "fact_id", "model")
+_IDS = ("tenant", "user", "id", "conversation_id", "fact_id", "proposal_id", "model")
 
 
 class RequestReader:
@@ -19,9 +19,8 @@ class RequestReader:
     def __init__(self, descriptor: Descriptor, limits: Limits, path: str = "") -> None:
         fields = descriptor.fields_by_name
         self._name = descriptor.name
-        self._type = GetMessageClass(descriptor)
+        self.type = GetMessageClass(descriptor)
         self._path = path
-        self._max_bytes = limits.max_request_bytes
         self._max_messages = limits.max_messages if "messages" in fields else None
         self._ids = [
             (name, "conversation_id" if (self._name, name) == ("Conversation", "id") else name)
@@ -34,18 +33,17 @@ class RequestReader:
             if name in fields and (inner := fields[name].message_type)
         ]
 
-    def read(self, data: bytes) -> tuple[Any, dict[str, str]]:
-        """The request and its ids. `tenant` is among them whenever the request has a scope."""
-        if len(data) > self._max_bytes:
-            limit = f"over the limit of {self._max_bytes} (limits.max_request_bytes)"
-            raise invalid("The request", f"has {len(data)} bytes, {limit}")
+    def parse(self, data: bytes) -> Message:
         try:
-            request = self._type.FromString(data)
+            return self.type.FromString(data)
         except DecodeError:
             raise invalid("The request", f"is not a {self._name} with UTF-8 text") from None
+
+    def check(self, request: Message) -> dict[str, str]:
+        """Return the request's ids. `tenant` is among them whenever the request has a scope."""
         ids: dict[str, str] = {}
         self._check(request, ids)
-        return request, ids
+        return ids
 
     def _check(self, message: Any, ids: dict[str, str]) -> None:
         for name, key in self._ids:

@@ -55,6 +55,8 @@ class ServerSettings(Section):
     """The least level that is logged."""
     shutdown_seconds: float = Field(default=60, ge=0, le=86_400)
     """How long open calls have to finish after SIGTERM."""
+    max_connection_seconds: float = Field(default=300, ge=0.1, le=1_000_000)
+    """How often gRPC callers are asked to reconnect, so that they find new replicas."""
     otlp_endpoint: str | None = Field(default=None, pattern=r"^https?://")
     """The base URL of an OTLP/HTTP collector. Turns on traces."""
     access: AccessSettings = AccessSettings()

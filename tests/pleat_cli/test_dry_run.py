@@ -1,11 +1,9 @@
 """`pleat fit` and `pleat distill`, with no server running."""
 
 import json
-import logging
 import os
 
 import pytest
-import structlog
 
 from pleat_cli.main import main
 from tests.pleat_gateway.chats import HI, long_chat, proposing, tool_round
@@ -34,9 +32,8 @@ def pleat(model_server, model, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PLEAT_MODELS", json.dumps(models))
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(logging.root, "handlers", [])  # The commands configure the logs.
-    yield run
-    structlog.reset_defaults()
+    monkeypatch.setattr("pleat_cli.dry_run.configure_logs", lambda level: None)  # Process-wide.
+    return run
 
 
 def fitted(pleat, messages, *options):

@@ -6,8 +6,9 @@
     await pleat.metric("pleat_context_fits_total", outcome="folded")
     assert await reason_of(pleat.context.Fit(bad)) == "INVALID_REQUEST"
 
-Name no service to get both. Keywords are the settings, as in the TOML file. `spawn` takes the
-same, plus `env`, and its result also has `.logs()`, `.process`, `.stop()` and `.kill()`.
+Name no service to get both, or name both and "gateway" to get that too, at `.url`.
+Keywords are the settings, as in the TOML file. `spawn` takes the same, plus `env`, and
+ its result also has `.logs()`, `.process`, `.stop()` and `.kill()`.
 """
 
 import asyncio
@@ -41,6 +42,7 @@ class Running:
 
     async def connect(self, addresses: Mapping[str, str], stack: AsyncExitStack) -> None:
         self.addresses = addresses
+        self.url = addresses.get("gateway")
         some = addresses.get("context") or addresses["distill"]
         where = {name: addresses.get(name, some) for name in SERVICES}
         self.channels = {
@@ -81,15 +83,13 @@ class Spawned(Running):
 
 @asynccontextmanager
 async def in_process(*names: str, **settings: Any) -> AsyncIterator[Running]:
+    from pleat_app.serving import open_server
     from pleat_app.settings import Settings
-    from pleat_cli.serve import make_server, open_services
 
-    names = names or SERVICES
-    checked = Settings.model_validate(_on_free_ports(settings))
-    async with AsyncExitStack() as stack:
-        opening = open_services(make_server(checked, names), checked, names)
+    checked = Settings.model_validate({"shutdown_seconds": 0.1, **_on_free_ports(settings)})
+    async with open_server(checked, names or SERVICES) as server, AsyncExitStack() as stack:
         running = Running()
-        await running.connect(await stack.enter_async_context(opening), stack)
+        await running.connect(server.addresses, stack)
         yield running
 
 
@@ -104,7 +104,8 @@ async def as_process(
     async with AsyncExitStack() as stack:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pleat-")), "log")
         log = stack.enter_context(path.open("wb"))  # noqa: ASYNC230  Empty and local.
-        command = [sys.executable, "-m", "pleat_cli", "serve", *names]
+        command = [sys.executable, "-m", "pleat_cli", "serve"]
+        command += ["--gateway"] if "gateway" in names else names
         process = await asyncio.create_subprocess_exec(
             *command, env={**variables, **(env or {})}, stdout=log, stderr=log
         )
@@ -152,5 +153,7 @@ async def reason_of(call: Awaitable[object] | AsyncIterator[object]) -> str:
 
 
 def _on_free_ports(settings: Mapping[str, Any]) -> dict[str, Any]:
-    listening = {name: {"listen": _FREE, **settings.get(name, {})} for name in SERVICES}
+    listening = {
+        name: {"listen": _FREE, **settings.get(name, {})} for name in (*SERVICES, "gateway")
+    }
     return {"metrics_listen": _FREE, **settings, **listening}

@@ -6,10 +6,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import pytest
 from prometheus_client import CollectorRegistry
 
+from pleat.client import Client
 from pleat.context.v1 import context_pb2 as pb
+from pleat.server.access import Access
+from pleat.server.calls import Calls
+from pleat.server.in_process import InProcess
 from pleat.server.server import Server
 from pleat.server.service import Service
 from pleat.server.settings import ServerSettings
+from pleat.server.tracing import Tracing
 from tests.support.services import Running
 
 
@@ -47,7 +52,9 @@ class Servicer:
 async def serving(listen="127.0.0.1:0", metrics="127.0.0.1:0", **settings):
     running = Running()
     running.servicer = Servicer()
-    running.server = Server(ServerSettings(**settings), {"context": listen, "metrics": metrics})
+    checked = ServerSettings(**settings)
+    access = Access(checked)
+    running.server = Server(checked, access, {"context": listen, "metrics": metrics})
     service = Service(
         pb.DESCRIPTOR.services_by_name["ContextService"],
         running.servicer,
@@ -55,8 +62,11 @@ async def serving(listen="127.0.0.1:0", metrics="127.0.0.1:0", **settings):
         review_methods=frozenset({"Compact"}),
         shared_methods=frozenset({"GetSummary"}),
     )
+    tracing = checked.otlp_endpoint and Tracing(checked.otlp_endpoint)
+    calls = Calls({"context": service}, access, checked.limits, CollectorRegistry(), tracing)
+    running.embedded = Client(transport=InProcess(calls))
     async with (
-        running.server.open({"context": service}, CollectorRegistry()) as addresses,
+        running.server.open(calls) as addresses,
         AsyncExitStack() as stack,
     ):
         await running.connect(addresses, stack)

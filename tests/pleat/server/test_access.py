@@ -13,6 +13,7 @@ from pleat.context.v1.context_pb2_grpc import ContextServiceStub
 from pleat.distill.v1 import distill_pb2
 from pleat.errors import StartError
 from pleat.server import monitoring
+from pleat.server.access import Access
 from pleat.server.requests import RequestReader
 from pleat.server.server import Server
 from pleat.server.settings import ServerSettings
@@ -61,7 +62,8 @@ def metrics_off_loopback(monkeypatch):
 
 
 def check(context="127.0.0.1:0", metrics="127.0.0.1:0", **settings):
-    Server(ServerSettings(**settings), {"context": context, "metrics": metrics})
+    checked = ServerSettings(**settings)
+    Server(checked, Access(checked), {"context": context, "metrics": metrics})
 
 
 async def http_status(url, **options):
@@ -147,7 +149,8 @@ def test_the_tenant_is_found_in_every_request_that_has_data():
         method.name
         for service in services
         for method in service.methods
-        if "tenant" not in RequestReader(method.input_type, Limits()).read(b"")[1]
+        if "tenant"
+        not in (reader := RequestReader(method.input_type, Limits())).check(reader.type())
     ]
     assert unscoped == ["ListModels"]
 

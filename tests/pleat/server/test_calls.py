@@ -3,12 +3,17 @@ import asyncio
 import grpc
 import pytest
 from google.rpc.error_details_pb2 import RetryInfo
-from structlog.testing import capture_logs
 
 from pleat.context.v1 import context_pb2 as pb
 from pleat.errors import PleatError, Reason
 from tests.support.event_loop import eventually
 from tests.support.services import error_reason, error_status, failure_of, reason_of, sample
+
+
+@pytest.fixture(params=["client", "embedded"])
+def client_of(request):
+    """Picks the client that uses gRPC, or the one in the server's process."""
+    return lambda running: getattr(running, request.param)
 
 
 def fit(**conversation):
@@ -43,24 +48,24 @@ async def test_an_unexpected_exception_is_internal_and_says_nothing(runtime, kin
     assert "private" not in error.details()
 
 
-async def test_a_call_logs_one_line_of_ids(runtime):
-    pleat = await runtime()
-    with capture_logs() as lines:
-        await pleat.context.Fit(
-            fit(scope={"tenant": "acme", "user": "u1"}, id="c1", messages=[{"content": "private"}])
-        )
-    assert lines[0].pop("ms") > 0
-    assert lines == [
-        {
-            "event": "call",
-            "log_level": "info",
-            "method": "pleat.context.v1.ContextService/Fit",
-            "status": "OK",
-            "tenant": "acme",
-            "user": "u1",
-            "conversation_id": "c1",
-        }
-    ]
+async def test_a_call_logs_one_line_of_ids(runtime, client_of, logs):
+    client = client_of(await runtime()).using(request_id="r-1")
+    await client.call(
+        fit(scope={"tenant": "acme", "user": "u1"}, id="c1", messages=[{"content": "private"}])
+    )
+    (line,) = logs()
+    assert line.pop("ms") > 0
+    assert line.pop("at").endswith("Z")
+    assert line == {
+        "event": "call",
+        "level": "info",
+        "method": "pleat.context.v1.ContextService/Fit",
+        "status": "OK",
+        "tenant": "acme",
+        "user": "u1",
+        "conversation_id": "c1",
+        "request_id": "r-1",
+    }
 
 
 async def test_series_start_at_zero_and_count_calls(runtime):
