@@ -11,6 +11,7 @@ from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import PleatError, Reason
 
 Purpose = Literal["chat", "summary", "distill"]
+Unit = Literal["tokens", "messages", "images", "bytes"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +94,12 @@ class Rejection:
     prompt_tokens: int | None = None  # May be a lower bound.
     max_output: int | None = None
     retry_after: float | None = None
+    param: str = ""  # The request's field that the server blames.
+    # For PAYLOAD_TOO_LARGE: what the limit counts, the limit, and the server's count of ours.
+    unit: Unit = "bytes"
+    limit: int | None = None
+    amount: int | None = None
+    doubtful: bool = False  # A limit that it names is in the request too, so it may be an echo.
 
     @property
     def curable(self) -> bool:
@@ -106,7 +113,7 @@ class Rejection:
 
 
 class Rejected(PleatError):
-    """A server refused before any delta was yielded, so the caller may ask again."""
+    """A server rejected a request before any delta was yielded, so the caller may ask again."""
 
     def __init__(self, reason: Reason, message: str, rejection: Rejection) -> None:
         super().__init__(reason, message, retry_after=rejection.retry_after)

@@ -1,6 +1,24 @@
-"""Separating a leading `<think>` block from an answer as it streams."""
+"""Separating a leading `<think>` block from an answer as it streams, or after it."""
+
+import re
+from collections.abc import Iterable
 
 _OPEN, _CLOSE = "<think>", "</think>"
+_CLOSE_AT_LINE_EDGE = re.compile(rf"^{_CLOSE}|{_CLOSE}(?=\r?$)", re.MULTILINE)
+
+
+def split_unopened(text: str, prompt: Iterable[str]) -> tuple[str, str]:
+    """Split a whole answer into (reasoning, answer) at a `</think>` that has no opening tag.
+
+    Some chat templates put the opening tag in the prompt. A stream cannot wait to find that out.
+    """
+    at = text.find(_CLOSE)
+    if at >= 0 and any(_CLOSE in said for said in prompt):  # The answer may be quoting it.
+        found = _CLOSE_AT_LINE_EDGE.search(text)
+        at = found.start() if found else -1
+    if at < 0 or text[:at].count(_OPEN) > text[:at].count(_CLOSE):
+        return "", text
+    return text[:at], text[at + len(_CLOSE) :].lstrip()
 
 
 class ThinkSplitter:

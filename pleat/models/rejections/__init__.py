@@ -1,17 +1,18 @@
 """Reading what a model server's error says, and what that means for the caller."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import Reason
 from pleat.models.interface import Rejected, Rejection, RejectionKind
 from pleat.models.rejections.envelope import open_envelope
 from pleat.models.rejections.figures import Sizes, read_sizes
 from pleat.models.rejections.kinds import kind_of
-from pleat.models.rejections.quotations import without_quotations
+from pleat.models.rejections.quotations import texts_of, without_quotations
 from pleat.models.rejections.words import plain_words
 from pleat.text.secrets import redact
+
+__all__ = ["read_rejection", "rejected", "texts_of"]
 
 _SPAN = r"(\d+(?:\.\d+)?) ?(ms|milli|h|m|s)(?:ours?|in(?:ute)?s?|s?ec(?:ond)?s?)?(?![a-z])"
 _WAIT = re.compile(rf"(?:again|retry|wait|resets?)[^\d.]{{0,24}}((?:{_SPAN} ?){{1,3}})")
@@ -55,16 +56,6 @@ def rejected(rejection: Rejection) -> Rejected:
     status = "" if rejection.status == 200 else f" (HTTP {rejection.status})"
     quote = f" The model server said{status}: {redact(rejection.message) or 'nothing'}"
     return Rejected(reason, advice + quote, rejection)
-
-
-def texts_of(messages: Iterable[chat.Message]) -> Iterator[str]:
-    """All that a server could quote from these messages."""
-    for message in messages:
-        yield from (message.content, message.name, message.tool_call_id, message.extra_json)
-        for part in message.parts:
-            yield part.text or part.other_json[:4096] or part.image_url[:4096]
-        for call in message.tool_calls:
-            yield from (call.id, call.name, call.arguments)
 
 
 def _meaning(rejection: Rejection) -> tuple[Reason, str]:

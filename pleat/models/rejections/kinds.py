@@ -47,6 +47,12 @@ _OTHER_THING = _any_of(
     r"\b(?:array|dimensions?|pixels?|name|id|description|schema|stop|temperature|top [pk]|seed"
     r"|penalty|logprobs|logit|retries|budget tokens|recursion|timeout|duration|memory)\b",
 )
+_BAD_SIGNATURE = _any_of(
+    r"invalid signature.{0,20}(?:thinking|thought)",
+    r"thought signature is (?:not valid|invalid)|(?:invalid|corrupt\w*) thought signature",
+    r"bound to a different conversation|invalid encrypted content",
+    r"encrypted content.{0,120}could not be (?:verified|decrypted)",
+)
 _TOOLS = r"(?:tools|functions|(?:tool|function) (?:use|usage|call\w*))"
 _NO_TOOLS = _any_of(
     r"\b(?:not|no|lacks?|without|cannot|unable)(?: \w+){0,4} (?:support\w*|use|accept|handle|allow"
@@ -66,6 +72,8 @@ def kind_of(status: int, words: str, codes: str, sizes: Sizes) -> RejectionKind:
         return RejectionKind.OTHER
     if _RATE.search(everything) or (status == 429 and not about_context):
         return RejectionKind.RATE_LIMIT
+    if _BAD_SIGNATURE.search(everything):
+        return RejectionKind.BAD_SIGNATURE
     if kind := _too_big(words, sizes) or _too_big_by_code(codes):
         return kind
     if status == 413:

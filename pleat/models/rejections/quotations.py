@@ -1,12 +1,53 @@
 """Taking out of an error whatever it quotes from the request."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from pleat.chat.v1 import chat_pb2 as chat
+from pleat.models.interface import Request
 
 _PROBE, _STRIDE = 16, 8  # Finds every shared run of 23 characters or more.
 _LONGEST_PHRASE = 40
 _IN_QUOTES = re.compile(r"""(?<!\w)(["'`“])([^"'`“”\n]{2,80} [^"'`“”\n]{2,80})["'`”]""")
 _ESCAPED_SPACE = re.compile(r"\\+[nrt]")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{200,}")
+
+
+def texts_of(request: Request | Iterable[chat.Message]) -> Iterator[str]:
+    """Yield every text that the caller supplied, since a server could quote any of them."""
+    if not isinstance(request, Request):
+        request = Request(list(request), chat.Scope(), "chat")
+    yield from _strings(dict(request.params))
+    for each in *request.messages, *request.tools:
+        yield from _fields(each)
+
+
+def _fields(proto: Any) -> Iterator[str]:
+    for field, value in proto.ListFields():
+        if field.message_type:
+            for child in value if field.is_repeated else [value]:
+                yield from _fields(child)
+        elif isinstance(value, str):
+            yield _BASE64.sub("", value)
+            if "\\" in value and field.name.endswith(("_json", "arguments")):
+                with suppress(ValueError, RecursionError):  # A server quotes it without escapes.
+                    yield from _strings(msgspec.json.decode(value))
+
+
+def _strings(value: object) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        match waiting.pop():
+            case str(text):
+                yield _BASE64.sub("", text)
+            case dict(fields):
+                waiting += [*fields, *fields.values()]
+            case list(items):
+                waiting += items
 
 
 def without_quotations(message: str, said: Iterable[str]) -> str:

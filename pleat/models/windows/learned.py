@@ -1,6 +1,12 @@
-"""The limits that servers named in refusals: stored, shared by replicas, and expiring."""
+"""The limits that servers named in rejections: stored, shared by replicas, and on probation.
 
+A limit first lasts a minute. Each time that it ends and the server names it again, it lasts four
+times as long. A larger request that succeeds erases it, and its history too.
+"""
+
+import math
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,11 +17,16 @@ from cachetools import LRUCache
 from pleat.database import Database, insert
 from pleat.errors import PleatError
 
-Limit = Literal["window", "max_output"]
+Kind = Literal["window", "max_output"]
 MIGRATIONS = Path(__file__).parents[1] / "migrations"
+PROBATION_SECONDS = 60.0
 
+_GROWTH = 4
+_HISTORY_SECONDS = 86_400  # How long an ended limit still counts as named before.
+_CLOCK_SKEW = 10.0  # Between replicas.
 _PLAUSIBLE = range(128, 50_000_001)
-_CACHE_SECONDS = 1.0  # How long another replica's lesson takes to arrive here.
+_CACHE_SECONDS = 1.0  # How long another replica's limit takes to arrive here.
+_PLEAT = "pleat"
 
 metadata = sa.MetaData()
 _limits = sa.Table(
@@ -23,34 +34,42 @@ _limits = sa.Table(
     metadata,
     sa.Column("endpoint", sa.Text, primary_key=True),
     sa.Column("model", sa.Text, primary_key=True),
-    sa.Column("witness", sa.Text, primary_key=True),
+    sa.Column("witness", sa.Text, primary_key=True),  # Pleat, for all tenants, or one tenant.
     sa.Column("kind", sa.Text, primary_key=True),
     sa.Column("tokens", sa.Integer, nullable=False),
     sa.Column("expires_at", sa.Double, nullable=False),
-)
-_PLEAT = "pleat"
-_CURRENT = (
-    sa.select(_limits.c.kind, _limits.c.tokens)
-    .where(
-        _limits.c.endpoint == sa.bindparam("endpoint"),
-        _limits.c.model == sa.bindparam("model"),
-        sa.or_(_limits.c.witness == _PLEAT, _limits.c.witness == sa.bindparam("witness")),
-        _limits.c.expires_at > sa.bindparam("now"),
-    )
-    .order_by(_limits.c.expires_at)  # The newest comes last, and wins.
+    sa.Column("seconds", sa.Double),
 )
 
 
 class Key(NamedTuple):
-    """`witness` is who saw the refusal. Every tenant believes Pleat, and itself."""
+    """A limit with no `tenant` applies to all tenants. Any other applies to that one alone."""
 
     endpoint: str
     model: str
-    witness: str
+    tenant: str | None
 
-    @classmethod
-    def of(cls, endpoint: str, model: str, tenant: str | None) -> "Key":
-        return cls(endpoint, model, _witness(tenant))
+    @property
+    def witness(self) -> str:
+        return _PLEAT if self.tenant is None else f"tenant:{self.tenant}"
+
+
+class Limit(NamedTuple):
+    witness: str
+    kind: str
+    tokens: int
+    expires_at: float
+    seconds: float | None
+
+    def holds(self, now: float) -> bool:
+        """A limit from the future does not hold: the clock has stepped back since."""
+        return 0 < self.expires_at - now <= (self.seconds or math.inf) + _CLOCK_SKEW
+
+
+_OF_MODEL = _limits.c.endpoint == sa.bindparam("at"), _limits.c.model == sa.bindparam("name")
+_VISIBLE = sa.select(*(_limits.c[name] for name in Limit._fields)).where(
+    *_OF_MODEL, sa.or_(_limits.c.witness == _PLEAT, _limits.c.witness == sa.bindparam("by"))
+)
 
 
 def plausible(window: object) -> bool:
@@ -58,48 +77,80 @@ def plausible(window: object) -> bool:
 
 
 class LearnedLimits:
-    """While the database is down, what this process knows is used: a refusal can teach it again."""
+    """While the database is down, this process goes on with what it knows and learns."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._cache: LRUCache[Key, tuple[float, dict[str, int]]] = LRUCache(4096)
+        self._cache: LRUCache[Key, tuple[float, Sequence[Limit]]] = LRUCache(4096)
         self._changes = 0
 
     async def get(self, key: Key) -> dict[str, int]:
-        fresh_until, limits = self._cache.get(key, (0.0, {}))
-        if time.monotonic() < fresh_until:
-            return limits
-        changes = self._changes
-        values = key._asdict() | {"now": time.time()}
-        with suppress(PleatError):
-            rows = await self._database.peek(lambda db: db.execute(_CURRENT, values).all())
-            limits = {row.kind: row.tokens for row in rows}
-        if changes == self._changes:
-            self._cache[key] = time.monotonic() + _CACHE_SECONDS, limits
-        return limits
+        """Return the lowest limit of each kind that holds for the key's tenant."""
+        lowest: dict[str, int] = {}
+        for limit in await self._known(key):
+            if limit.holds(time.time()):
+                lowest[limit.kind] = min(limit.tokens, lowest.get(limit.kind, limit.tokens))
+        return lowest
 
-    async def keep(self, key: Key, kind: Limit, tokens: int, seconds: float) -> None:
-        now = time.time()
-        lesson = {"tokens": tokens, "expires_at": now + seconds}
+    async def keep(self, key: Key, kind: Kind, tokens: int, longest: float) -> None:
+        """Store a limit that the server has just named, for `longest` seconds at most."""
+        now, seconds = time.time(), PROBATION_SECONDS
+        for old in await self._known(key):
+            if old[:2] == (key.witness, kind) and abs(old.tokens - tokens) * 10 <= tokens:
+                if old.holds(now) and old.tokens <= tokens:
+                    return  # Calls that were in flight together are one piece of evidence.
+                if old.expires_at <= now < old.expires_at + _HISTORY_SECONDS:
+                    seconds = _GROWTH * (old.seconds or seconds)
+        seconds = min(seconds, longest)
+        new = Limit(key.witness, kind, tokens, now + seconds, seconds)
 
         def store(db: sa.Connection) -> None:
-            db.execute(_limits.delete().where(_limits.c.expires_at < now))
-            row = insert(db, _limits).values(**key._asdict(), kind=kind, **lesson)
-            db.execute(row.on_conflict_do_update(index_elements=_limits.primary_key, set_=lesson))
+            db.execute(_limits.delete().where(_limits.c.expires_at < now - _HISTORY_SECONDS))
+            row = new._asdict()
+            adding = insert(db, _limits).values(endpoint=key.endpoint, model=key.model, **row)
+            db.execute(adding.on_conflict_do_update(index_elements=_limits.primary_key, set_=row))
 
-        with suppress(PleatError):
-            await self._database.write(store)
-        self._changes += 1
-        for other, (_, limits) in list(self._cache.items()):
-            if other == key or (other[:2] == key[:2] and key.witness == _PLEAT):
-                self._cache[other] = 0.0, limits | {kind: tokens}
+        await self._replace(key, new, [new], store)
+
+    async def refute(self, key: Key, kind: Kind, tokens: float, *, shared: bool) -> None:
+        """Erase the tenant's limits below `tokens` and, if `shared`, those of all tenants."""
+        for old in await self._known(key):
+            if old.kind == kind and old.tokens < tokens and (shared or old.witness != _PLEAT):
+                await self._erase(key, old)
 
     async def forget(self, tenant: str) -> None:
-        theirs = _limits.delete().where(_limits.c.witness == _witness(tenant))
+        theirs = _limits.delete().where(_limits.c.witness == Key("", "", tenant).witness)
         await self._database.write(lambda db: db.execute(theirs).close())
         self._changes += 1
         self._cache.clear()
 
+    async def _known(self, key: Key) -> Sequence[Limit]:
+        """Return the limits that the key's tenant may see, ended ones included."""
+        fresh_until, limits = self._cache.get(key, (0.0, ()))
+        if time.monotonic() < fresh_until:
+            return limits
+        changes = self._changes
+        values = {"at": key.endpoint, "name": key.model, "by": key.witness}
+        with suppress(PleatError):
+            rows = await self._database.peek(lambda db: db.execute(_VISIBLE, values).all())
+            limits = [Limit(*row) for row in rows]
+        if changes == self._changes:
+            self._cache[key] = time.monotonic() + _CACHE_SECONDS, limits
+        return limits
 
-def _witness(tenant: str | None) -> str:
-    return _PLEAT if tenant is None else f"tenant:{tenant}"
+    async def _erase(self, key: Key, old: Limit) -> None:
+        same = _limits.c.witness == old.witness, _limits.c.kind == old.kind
+        erasing = _limits.delete().where(*_OF_MODEL, *same)
+        values = {"at": key.endpoint, "name": key.model}
+        await self._replace(key, old, [], lambda db: db.execute(erasing, values).close())
+
+    async def _replace(
+        self, key: Key, old: Limit, new: list[Limit], write: Callable[[sa.Connection], None]
+    ) -> None:
+        """Replace the limit with `old`'s witness and kind, in the database and in the cache."""
+        with suppress(PleatError):
+            await self._database.write(write)
+        self._changes += 1
+        for other, (_, limits) in list(self._cache.items()):
+            if other[:2] == key[:2] and old.witness in (_PLEAT, other.witness):
+                self._cache[other] = 0.0, [each for each in limits if each[:2] != old[:2]] + new
