@@ -1,24 +1,22 @@
-"""One model: what its window is, and asking it, with recovery written once for every wire."""
+"""One model: what a call may send to it, and what one call may teach the others.
 
-import asyncio
+A call asks for `limits`, sends, and reports back through `rejected` or `accepted`. What a rejection
+shows stays in the call's `Attempt` until a retry succeeds, so a wrong guess costs only that call.
+"""
+
 import math
-import random
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
 import aiohttp
 
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.errors import PleatError, Reason
-from pleat.models.answer import Answer
 from pleat.models.calibration import Calibration, Conversation, Scale
 from pleat.models.cost import Account
 from pleat.models.endpoint import Endpoint
 from pleat.models.interface import (
-    Delta,
     Event,
-    Rejected,
     Rejection,
     RejectionKind,
     Reply,
@@ -26,32 +24,16 @@ from pleat.models.interface import (
     Window,
     WindowSource,
 )
-from pleat.models.keys import hide_keys
 from pleat.models.limits import Attempt, ModelLimits, Sent, least, next_attempt
-from pleat.models.patience import Patience
-from pleat.models.providers import Wire
-from pleat.models.providers.chunks import Broken, Declined
-from pleat.models.providers.litellm import LiteLLMWire
-from pleat.models.providers.ollama import OllamaWire
-from pleat.models.providers.openai import OpenAIWire
-from pleat.models.rejections import read_rejection, rejected, texts_of
+from pleat.models.rejections import rejected
+from pleat.models.streaming import Streamer
 from pleat.models.tokens import Tally, Tokenizer
 from pleat.models.windows.learned import Key, LearnedLimits, plausible
 from pleat.models.windows.listing import Discovery
 from pleat.models.windows.truncation import SMALLEST_WINDOW, Reading, Truncations
+from pleat.threads import Threads
 
 ASSUMED_WINDOW = 128_000
-_FIRST_BACKOFF = 0.25
-_LONGEST_BACKOFF = 5.0
-_USAGE_SECONDS = 5.0  # How long the usage may take to follow the finish reason.
-
-
-class _Silent(Broken):
-    """A timeout. Asking again would only multiply the wait."""
-
-
-class _WrongWire(Exception):
-    """The reply came from Ollama's `/v1`, which may have cut the prompt."""
 
 
 class Model:
@@ -63,6 +45,7 @@ class Model:
         session: aiohttp.ClientSession,
         learned: LearnedLimits,
         account: Account,
+        threads: Threads | None = None,
     ) -> None:
         self.name = name
         self.tokenizer = tokenizer
@@ -72,13 +55,10 @@ class Model:
         self._learned = learned
         self._truncations = Truncations()
         self.calibration = _ByTenant(self)
-        self._account = account
         self._discovery = Discovery(endpoint, session)
-        self._ollama = OllamaWire(endpoint, session)
-        self._wire: Wire = (
-            LiteLLMWire(endpoint) if endpoint.wire == "litellm" else OpenAIWire(endpoint, session)
+        self._streamer = Streamer(
+            name, endpoint, session, self._discovery, account, threads or Threads()
         )
-        self._takes_temperature = True
 
     async def limits(
         self, scope: chat.Scope, key: str, attempt: Attempt, requested_window: int | None = None
@@ -202,113 +182,22 @@ class Model:
         raise AssertionError("a stream ends in a reply")
 
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        """Deltas, then one reply. After the first delta, any fault is STREAM_INTERRUPTED."""
-        self.endpoint.check()
-        backoffs = self._backoffs()
-        answer, outcome, started = Answer(), "cancelled", False
-        try:
-            while True:
-                answer = Answer()
-                try:
-                    async with aclosing(self._attempt(request, answer)) as deltas:
-                        async for delta in deltas:
-                            started = True
-                            yield delta
-                    break
-                except _WrongWire:
-                    continue
-                except (Declined, Broken) as fault:
-                    error = await self._error(fault, request, started)
-                    pause = None if isinstance(fault, _Silent) else next(backoffs, None)
-                if self._drops_temperature(request, error):
-                    continue
-                if error.reason is not Reason.MODEL_UNAVAILABLE or pause is None:
-                    raise error
-                if (error.retry_after or 0) > _LONGEST_BACKOFF:
-                    raise error
-                await asyncio.sleep(max(pause, error.retry_after or 0))
-            outcome = "ok"
-        except PleatError as failure:
-            outcome = failure.reason.lower()
-            raise
-        finally:
-            cost = self._account.record(request, answer.usage, outcome)
-        yield Reply(*answer.finished(), cost)
+        """Yield deltas, then one reply. After a delta, any fault is STREAM_INTERRUPTED."""
+        empty = True
+        async with aclosing(self._streamer.stream(request)) as events:
+            async for event in events:
+                if empty and isinstance(event, Reply):
+                    await self._check_empty(event, request.scope)
+                empty = False
+                yield event
 
-    async def _attempt(self, request: Request, answer: Answer) -> AsyncGenerator[Delta, None]:
-        if not self._takes_temperature and request.purpose != "chat":
-            params = {k: v for k, v in request.params.items() if k != "temperature"}
-            request = replace(request, params=params)
-        wire = self._ollama if await self._discovery.is_ollama() else self._wire
-        setting, seconds = "first_token_timeout", self._settings.first_token_timeout
-        unchecked = True
-        async with aclosing(wire.stream(request)) as arrivals, Patience(seconds) as patience:
-            while True:
-                try:
-                    chunks = await patience.wait(anext(arrivals))
-                except StopAsyncIteration:
-                    break
-                except (TimeoutError, Broken) as fault:
-                    if answer.finish_reason:
-                        break  # Only the usage is missing.
-                    if isinstance(fault, Broken):
-                        raise
-                    raise _Silent(f"was silent for {seconds:g} s ({setting})") from None
-                if unchecked and chunks:
-                    unchecked = False
-                    from_ollama = chunks[0].system_fingerprint == "fp_ollama"
-                    if from_ollama and (await self._discovery.refresh()).ollama:
-                        raise _WrongWire
-                progress = answer.progress
-                if delta := answer.add(chunks):
-                    yield delta
-                if answer.progress > progress:
-                    setting, seconds = "stall_timeout", self._settings.stall_timeout
-                    patience.renew(seconds)
-                if answer.finish_reason:
-                    patience.shorten(_USAGE_SECONDS)
-        if delta := answer.end():
-            yield delta
-
-    async def _error(self, fault: Declined | Broken, request: Request, started: bool) -> PleatError:
-        error: PleatError
-        if isinstance(fault, Declined):
-            rejection = await asyncio.to_thread(
-                read_rejection, fault.status, fault.body, texts_of(request)
-            )
-            message = hide_keys(rejection.message, self.endpoint.key, self.endpoint.url.password)
-            waits = (s for s in (fault.retry_after, rejection.retry_after) if s and 0 < s < 1e7)
-            error = rejected(replace(rejection, message=message, retry_after=next(waits, None)))
-            problem = f"failed: {message}"
-        else:
-            problem = f"{fault}."
-            error = PleatError(
-                Reason.MODEL_UNAVAILABLE,
-                f"The server of {self.name} {problem} Check that it is up and that api_base is "
-                "right, then try again.",
-            )
-        if started:
-            message = f"The reply is incomplete, so ask again. The server of {self.name} {problem}"
-            return PleatError(Reason.STREAM_INTERRUPTED, message)
-        return error
-
-    def _drops_temperature(self, request: Request, error: PleatError) -> bool:
-        """Reasoning models refuse it. Pleat's own can go, but a caller's is theirs to change."""
-        if (
-            self._takes_temperature
-            and request.purpose != "chat"
-            and "temperature" in request.params
-            and isinstance(error, Rejected)
-            and error.reason is Reason.MODEL_REJECTED
-            and "temperature" in error.rejection.message.lower()
-        ):
-            self._takes_temperature = False
-            return True
-        return False
-
-    def _backoffs(self) -> Iterator[float]:
-        for retry in range(self._settings.retries):
-            yield min(_FIRST_BACKOFF * 3**retry, _LONGEST_BACKOFF) * random.uniform(0.75, 1)
+    async def _check_empty(self, reply: Reply, scope: chat.Scope) -> None:
+        """Raise `Rejected` if a reply is empty because its prompt filled the window."""
+        read = reply.cost.usage.input_tokens if reply.cost else 0
+        window = (await self.limits(scope, "", Attempt())).window
+        if read >= window:
+            message = f"(an empty reply to {read} tokens, where the window is {window})"
+            raise rejected(Rejection(RejectionKind.CONTEXT_FULL, 200, message, prompt_tokens=read))
 
     def _key(self, tenant: str | None) -> Key:
         return Key(self.endpoint.address, self.endpoint.model, tenant)
