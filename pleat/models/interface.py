@@ -94,7 +94,6 @@ class Rejection:
     prompt_tokens: int | None = None  # May be a lower bound.
     max_output: int | None = None
     retry_after: float | None = None
-    param: str = ""  # The request's field that the server blames.
     # For PAYLOAD_TOO_LARGE: what the limit counts, the limit, and the server's count of ours.
     unit: Unit = "bytes"
     limit: int | None = None

@@ -28,6 +28,7 @@ _MARKUP = re.compile(r"<[/!]?[a-zA-Z][^<>]{0,200}>")
 class Envelope:
     message: str
     codes: str  # Such as `context_length_exceeded`.
+    param: str  # The request's field that is at fault.
     figures: str  # Numeric fields such as `n_ctx`, each as a short sentence.
     status: int | None
 
@@ -55,7 +56,7 @@ class _Found:
         elif key in ("param", "loc") and isinstance(value, str):
             if " " in value and len(value) > 40:
                 self.prose[value] = None
-            else:
+            elif value.lower() not in ("none", "null"):
                 self.about = value[:60]
         elif _CODE.search(key) and isinstance(value, str | int):
             code = str(value)[:100]
@@ -96,7 +97,7 @@ def open_envelope(body: str) -> Envelope:
     if len(message) > _HEAD + _TAIL:
         message = f"{message[:_HEAD]} … {message[-_TAIL:]}"
     codes, figures = ". ".join(found.codes[:20]), "".join(found.figures[:20])
-    return Envelope(message, codes, figures.replace("_", " ").lower(), found.status)
+    return Envelope(message, codes, found.about, figures.replace("_", " ").lower(), found.status)
 
 
 def _json(text: str) -> Any:

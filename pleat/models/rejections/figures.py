@@ -75,6 +75,9 @@ def read_sizes(words: str) -> Sizes:
     if re.search(OUTPUT, words) and not re.search(INPUT, words):
         for figure in figures:
             figure.subject = figure.subject or "output"
+    if len(figures) == 1 and figures[0].is_limit is None and re.search(CONTEXT, words):
+        # As in "context length exceeded: 8192". An amount would only be too large a window.
+        figures[0].is_limit, figures[0].subject = True, "context"
     _settle(figures)
     limits = [figure for figure in figures if figure.is_limit and figure.value]
     amounts = [figure for figure in figures if not figure.is_limit and figure.value]
@@ -118,7 +121,7 @@ def _figures(words: str) -> Iterator[_Figure]:
 
 
 def _noun_phrase(right: str) -> str:
-    """The words after a number that describe it, unless they lead up to the next number."""
+    """Return the words after a number that describe it, unless they lead up to the next number."""
     match = _NOUN_PHRASE.match(right)
     return "" if not match or re.match(r"[:= ]+\d", right[match.end() :]) else match[0]
 
@@ -175,7 +178,7 @@ def _settle(figures: list[_Figure]) -> None:
 
 
 def _is_error_code(left: str, right: str) -> bool:
-    """A lone number in brackets at the very end, after words that name no size."""
+    """Tell whether a number in brackets ends the error, after words that name no size."""
     names_a_size = re.search(rf"(?:{CONTEXT}|tokens?|length|size)(?: \w+)? \($", left)
     return left.endswith("(") and right.strip(". ") == ")" and not names_a_size
 

@@ -1,9 +1,11 @@
 """Telling what an error complains of: whether something is too big, and if so what."""
 
+import math
 import re
 
 from pleat.models.interface import RejectionKind
 from pleat.models.rejections.figures import Sizes
+from pleat.models.rejections.payloads import LEAST_BYTES, over_allowance, unit_of
 from pleat.models.rejections.words import CONTEXT, INPUT, OUTPUT
 
 
@@ -23,7 +25,8 @@ _EXCESS = _any_of(
     r"(?<!must be )(?<!should be )\b(?:long|larg|great|bigg|high)er than|\bmore(?: \w+)? than",
     r"\b(?:over|above|beyond|past|outside)\b(?: \w+){0,4} (?:limit|max|context|window|cap|range)",
     r"(?:not|never|no longer|to) fit|\d\)? ?(?:tokens ?)?>|< ?=? ?\d|≤",
-    r"\b(?:less|fewer|smaller|shorter|lower) (?:than|or)|at most|up to|\brange\b|\bbetween \d",
+    r"\b(?:less|fewer|smaller|shorter|lower) (?:than|or)",
+    r"at most|a maximum of|up to|\brange\b|\bbetween \d",
     r"\b(?:reduce|shorten|decrease|trim)\b|limited to|capped at|\b(?:limit|maximum) is \d",
     r"\b(?:limit|max\w*|length|window)(?: \w+){0,3} (?:reached|hit)|\bis full|exhausted",
     r"\b(?:reached|hit) (?:\w+ ){0,4}(?:limit|max)|\bonly (?:support|accept|allow|handle|hold)",
@@ -34,18 +37,16 @@ _TOO_SMALL = _any_of(
     r"(?:higher|increase|increasing|raise) (?:the )?allowance",
 )
 _IN_TOKENS = re.compile(rf"token|allowance|{CONTEXT}")
-_IN_BYTES = _any_of(
-    r"\bbytes?\b|\d ?[kmg]i?b\b|megabyte|\bchar(?:acter)?s\b|payload|\bentity\b|\bbody\b",
-    r"content length|(?:request|file|image)(?: is)? (?:size|too large|too big)|\bgrpc\b",
+_SIZE_IN_BYTES = re.compile(r"(\d{1,12}) (?:bytes|char)|\d ?[kmg]i?b\b")
+# The fields that shrink with a conversation, or limit the answer. It matches the end of a path.
+_SIZED_FIELD = re.compile(
+    rf"(?:{INPUT}|{OUTPUT}|{CONTEXT}|tokens|\b(?:contents?|parts|url|data|base64|images?|body))\W*$"
 )
-_LONG_STRING = re.compile(r"\bstring (?:too long|above|should have at most)")
-_TEXT_FIELD = re.compile(r"\b(?:content|text|input|prompt|output|instructions|url|data)\b")
 # Limits that a shorter conversation does not cure.
 _OTHER_THING = _any_of(
-    r"(?:many|number of|\d) (?:\w+ )?(?:images|tools|functions|files|documents|pages|items|blocks"
-    r"|messages|sequences|properties|choices)\b",
+    r"(?:many|number of|\d) (?:\w+ )?(?:tools|functions|items|blocks|sequences|properties)\b",
     r"\b(?:array|dimensions?|pixels?|name|id|description|schema|stop|temperature|top [pk]|seed"
-    r"|penalty|logprobs|logit|retries|budget tokens|recursion|timeout|duration|memory)\b",
+    r"|cache key|choices|penalty|logprobs|logit|retries|budget tokens|recursion|timeout|duration|memory)\b",
 )
 _BAD_SIGNATURE = _any_of(
     r"invalid signature.{0,20}(?:thinking|thought)",
@@ -65,16 +66,22 @@ _NO_TOOLS = _any_of(
 )
 
 
-def kind_of(status: int, words: str, codes: str, sizes: Sizes) -> RejectionKind:
+def kind_of(status: int, words: str, codes: str, param: str, sizes: Sizes) -> RejectionKind:
+    """Classify an error. Its status, its code and the field that it blames outrank its prose."""
     everything = f"{words}. {codes}"
     about_context = "context" in everything and _EXCESS.search(everything)
     if status == 402 or (status != 429 and _MONEY.search(words) and not about_context):
         return RejectionKind.OTHER
+    coded = _too_big_by_code(codes)
+    if re.search(CONTEXT, codes) and coded:
+        return _which_side(words, sizes) if sizes.output else coded
     if _RATE.search(everything) or (status == 429 and not about_context):
-        return RejectionKind.RATE_LIMIT
+        return (
+            RejectionKind.PAYLOAD_TOO_LARGE if over_allowance(words) else RejectionKind.RATE_LIMIT
+        )
     if _BAD_SIGNATURE.search(everything):
         return RejectionKind.BAD_SIGNATURE
-    if kind := _too_big(words, sizes) or _too_big_by_code(codes):
+    if (not param or _SIZED_FIELD.search(param)) and (kind := _too_big(words, sizes) or coded):
         return kind
     if status == 413:
         return RejectionKind.PAYLOAD_TOO_LARGE
@@ -87,25 +94,28 @@ def _too_big(words: str, sizes: Sizes) -> RejectionKind | None:
     in_tokens = _IN_TOKENS.search(words)
     # Stating a limit in tokens is a complaint in itself.
     stated = in_tokens and (sizes.window or sizes.limit or sizes.max_output or 0) >= 100
-    if not (stated or _EXCESS.search(words)) or _TOO_SMALL.search(words):
+    over = (sizes.prompt or 0) > (sizes.limit or math.inf)
+    if not (stated or over or _EXCESS.search(words)) or _TOO_SMALL.search(words):
         return None
-    if not in_tokens and _LONG_STRING.search(words):
-        field = _LONG_STRING.split(words)[0]
-        is_text = _TEXT_FIELD.search(field) and not _OTHER_THING.search(field)
-        return RejectionKind.PAYLOAD_TOO_LARGE if is_text else None
+    unit = None if stated else unit_of(words)
+    if unit in ("messages", "images"):
+        return RejectionKind.PAYLOAD_TOO_LARGE
     if _OTHER_THING.search(words) and not (re.search(CONTEXT, words) or (stated and sizes.prompt)):
         return None
+    if unit and (size := _SIZE_IN_BYTES.search(words)):
+        # A limit too low for any conversation is on some short field.
+        return None if size[1] and int(size[1]) < LEAST_BYTES else RejectionKind.PAYLOAD_TOO_LARGE
     if in_tokens:
         return _which_side(words, sizes)
-    if _IN_BYTES.search(words):
+    if unit:
         return RejectionKind.PAYLOAD_TOO_LARGE
-    if re.search(r"long|length|large|big|size", words) and re.search(f"{INPUT}|{OUTPUT}", words):
+    if re.search(r"long|length|large|big", words) and re.search(f"{INPUT}|{OUTPUT}", words):
         return _which_side(words, sizes)
     return None
 
 
 def _which_side(words: str, sizes: Sizes) -> RejectionKind:
-    """The allowance is to blame only when no prompt, however short, would have left it room."""
+    """Blame the output limit only when no prompt, however short, would have left it room."""
     limit = sizes.window or sizes.limit
     if limit and sizes.output:
         output = sizes.output >= limit > (sizes.prompt or 0)
@@ -120,6 +130,6 @@ def _too_big_by_code(codes: str) -> RejectionKind | None:
     for code in filter(_EXCESS.search, codes.split(". ")):
         if re.search(rf"{CONTEXT}|{INPUT}|token|allowance", code):
             return _which_side(code, Sizes())
-        if _IN_BYTES.search(code):
+        if unit_of(code):
             return RejectionKind.PAYLOAD_TOO_LARGE
     return None

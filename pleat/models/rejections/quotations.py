@@ -44,15 +44,27 @@ def _strings(value: object) -> Iterator[str]:
         match waiting.pop():
             case str(text):
                 yield _BASE64.sub("", text)
+            case int(number):
+                yield str(number)
             case dict(fields):
                 waiting += [*fields, *fields.values()]
             case list(items):
                 waiting += items
 
 
-def without_quotations(message: str, said: Iterable[str]) -> str:
-    """A chat may also hold an older copy of the very error. Its numbers differ, so this stays."""
-    sent = "\0".join(said).lower()
+def mentions(sent: str, number: int) -> bool:
+    """Tell whether the request holds a number, in any spelling that the reader knows."""
+    spellings = {str(number), f"{number:,}", f"{number / 1e3:g}k", f"{number / 1e6:g}m"}
+    return any(
+        re.search(rf"{re.escape(each)}(?<!\d.{{{len(each)}}})(?!\d)", sent) for each in spellings
+    )
+
+
+def without_quotations(message: str, sent: str) -> str:
+    """Remove from an error what it quotes of `sent`, the request's text in lower case.
+
+    A chat may hold an older copy of the very error. Its numbers differ, so that is no quotation.
+    """
     if not sent:
         return message
     message = _ESCAPED_SPACE.sub("\n", message)
@@ -80,13 +92,13 @@ def without_quotations(message: str, said: Iterable[str]) -> str:
 
 
 def _is_quotation(text: str, start: int, end: int) -> bool:
-    """A chat about models shares phrases such as "maximum context length" with any error."""
+    """Tell a quotation from a phrase, such as "maximum context length", shared by chance."""
     run = text[start:end]
     opens = run[0] == "\n" or not text[:start].rstrip(" ")[-1:].isalnum()
     return len(run) > _LONGEST_PHRASE or any(map(str.isdigit, run)) or (opens and start > 0)
 
 
 def _shared(one: str, other: str) -> int:
-    """The length of their common start."""
+    """Return the length of their common start."""
     pairs = enumerate(zip(one, other, strict=False))
     return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))

@@ -74,7 +74,7 @@ _HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 
 
 def plain_words(text: str) -> str:
-    """`allowance` stands for the output limit's many names."""
+    """Normalise an error's text. Each name for the output limit becomes `allowance`."""
     text = _HUMP.sub("_", text).lower()
     for pattern, spelling in _RULES:
         text = pattern.sub(spelling, text)

@@ -61,7 +61,7 @@ WORDINGS = [
     (X, None, None, 400, "Invalid schema for function 'lookup': 'oneOf' is not supported"),
     (X, None, None, 504, "Post http://runner/completion: context deadline exceeded"),
     (X, None, None, 400, "temperature must be less than or equal to 2"),
-    (X, None, None, 400, "A message may hold at most 20 images"),
+    (P, None, None, 400, "A message may hold at most 20 images"),
     (X, None, None, 400, "stop: at most 4 sequences are allowed"),
     (X, None, None, 400, "The name in messages[2] is longer than 64 characters"),
     (X, None, None, 400, "Your prompt was flagged by the content filter"),
