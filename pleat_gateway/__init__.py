@@ -1,1 +1,1 @@
-"""A reference gateway: the OpenAI API and two pages, over the gRPC client."""
+"""A reference gateway: OpenAI's and Anthropic's APIs and two pages, over Pleat's client."""

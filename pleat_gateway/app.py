@@ -7,14 +7,27 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pleat.client import Client
-from pleat.config.limits import Limits
-from pleat_gateway.errors import shape_errors
-from pleat_gateway.exchange import CLIENT, LIMITS
-from pleat_gateway.guard import add_safety_headers, refuse_other_sites
-from pleat_gateway.routes import completions, pages
+from pleat.config.limits import BytesInFlight, Limits
+from pleat.formats.prefixes import Prefixes
+from pleat.threads import Threads
+from pleat_gateway.errors import FAILURES, error_response
+from pleat_gateway.exchange import (
+    CLIENT,
+    HELD_BYTES,
+    IN_FLIGHT,
+    LIMITS,
+    request_id_of,
+    speaks_anthropic,
+    token_of,
+)
+from pleat_gateway.guard import SAFETY_HEADERS, reject_other_sites
+from pleat_gateway.relay import THREADS
+from pleat_gateway.routes import completions, messages, models, pages, responses
+from pleat_gateway.transcripts import CONVERTED
 
 _PAGES = Path(__file__).parent / "pages"
 _PUBLIC = ("chat", "review", "files")  # The pages must load before they can ask for a token.
+_CACHE_BYTES = 64 << 20
 
 
 def make_app(
@@ -25,27 +38,46 @@ def make_app(
     *,
     embedded: bool = False,
 ) -> web.Application:
-    """`authenticate` raises `PleatError` for an `Authorization` header that it does not know."""
+    """Build the gateway. `authenticate` raises `PleatError` for an unknown `Authorization` header.
 
-    # The services check the token too. Here it spares reading a stranger's body, and keeps the
-    # gateway shut when the services were started with no tokens.
+    `embedded` says that the services run in this process. Only then does the gateway cache any
+    text, because `Forget` cannot reach the memory of another process.
+    """
+    hosts = {"localhost", *(name.lower() for name in allowed_hosts)}
+    in_flight = BytesInFlight(limits)
+
     @web.middleware
-    async def check_token(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.match_info.route.name not in _PUBLIC:
-            authenticate(request.headers.get("Authorization"))
-        return await handler(request)
+    async def serve(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            reject_other_sites(request, hosts)
+            # The services check the token too. Here it spares reading a stranger's body, and keeps
+            # the gateway shut when the services were started with no tokens.
+            if request.match_info.route.name not in _PUBLIC:
+                authenticate(f"Bearer {token_of(request)}")
+            return await handler(request)
+        except FAILURES as failure:
+            return error_response(request, failure)
+        finally:
+            in_flight.release(request.get(HELD_BYTES, 0))
 
-    app = web.Application(
-        middlewares=[shape_errors, refuse_other_sites(allowed_hosts), check_token],
-        client_max_size=limits.max_request_bytes,
-    )
-    app[CLIENT], app[LIMITS] = client, limits
-    app.on_response_prepare.append(add_safety_headers)
-    app.add_routes([*completions.routes, *pages.routes])
+    app = web.Application(middlewares=[serve])
+    app[CLIENT], app[IN_FLIGHT], app[LIMITS], app[THREADS] = client, in_flight, limits, Threads()
+    app[CONVERTED] = Prefixes(_CACHE_BYTES if embedded else 0)
+    app[responses.ITEMS] = Prefixes(_CACHE_BYTES if embedded else 0)
+    app.on_response_prepare.append(_add_headers)
+    for api in completions, responses, messages, models, pages:
+        app.add_routes(api.routes)
     app.router.add_get("/", _page("index.html"), name="chat")
     app.router.add_get("/review", _page("review.html"), name="review")
     app.router.add_static("/pages", _PAGES, name="files")
     return app
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(SAFETY_HEADERS)
+    response.headers["X-Request-Id"] = request_id_of(request)
+    if speaks_anthropic(request):
+        response.headers["Request-Id"] = request_id_of(request)
 
 
 def _page(name: str) -> Handler:

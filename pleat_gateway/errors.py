@@ -1,14 +1,13 @@
-"""Every failure in OpenAI's shape, with the status that makes its SDKs do the right thing."""
+"""Every failure in the shape of the caller's API, with the status that its SDKs expect."""
 
 import math
 
 import msgspec
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from pleat.errors import PleatError, Reason, invalid
 from pleat.formats.json_fields import JsonObject
-from pleat_gateway.exchange import json_response
+from pleat_gateway.exchange import json_response, speaks_anthropic
 
 _STATUSES = {
     Reason.INVALID_REQUEST: 400,
@@ -39,20 +38,40 @@ _CODES = {
     Reason.UNKNOWN_MODEL: "model_not_found",
     Reason.RATE_LIMITED: "rate_limit_exceeded",
 }
+_ANTHROPIC_TYPES = {
+    **_TYPES,
+    404: "not_found_error",
+    413: "request_too_large",
+    504: "timeout_error",
+    529: "overloaded_error",
+}
+
+FAILURES = (PleatError, web.HTTPClientError, msgspec.DecodeError, RecursionError, UnicodeError)
 
 
-@web.middleware
-async def shape_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except PleatError as error:
-        return _response(error)
-    except (msgspec.DecodeError, RecursionError) as error:
-        return _response(invalid("the body", f"is not the JSON that this path takes: {error}"))
-    except web.HTTPClientError as error:
-        reason = Reason.NOT_FOUND if error.status == 404 else Reason.INVALID_REQUEST
-        message = f"{request.method} {request.path}: {error.text}"
-        return json_response(error_body(PleatError(reason, message)), error.status)
+class ThreadsUnsupported(PleatError):
+    """Rejects Anthropic's `thread` with the code on which its SDKs send whole transcripts."""
+
+    def __init__(self) -> None:
+        problem = "thread is not supported: the gateway keeps no transcripts, so send all messages"
+        super().__init__(Reason.INVALID_REQUEST, problem)
+
+
+def error_response(request: web.Request, failure: Exception) -> web.Response:
+    """Answer a request that raised one of `FAILURES`."""
+    error = _as_pleat_error(request, failure)
+    status = failure.status if isinstance(failure, web.HTTPException) else _STATUSES[error.reason]
+    headers = {}
+    if error.retry_after is not None:
+        headers["Retry-After"] = str(math.ceil(error.retry_after))
+    if error.reason is Reason.UNAUTHENTICATED:
+        headers["WWW-Authenticate"] = "Bearer"
+    if error.reason is Reason.MODEL_AUTH:
+        headers["X-Should-Retry"] = "false"  # The SDKs would retry any 5xx.
+    if not speaks_anthropic(request):
+        return json_response(error_body(error), status, headers)
+    status = 529 if error.reason is Reason.OVERLOADED else status
+    return json_response(anthropic_error_body(error, status), status, headers)
 
 
 def error_body(error: PleatError) -> JsonObject:
@@ -67,12 +86,25 @@ def error_body(error: PleatError) -> JsonObject:
     }
 
 
-def _response(error: PleatError) -> web.Response:
-    headers = {}
-    if error.retry_after is not None:
-        headers["Retry-After"] = str(math.ceil(error.retry_after))
-    if error.reason is Reason.UNAUTHENTICATED:
-        headers["WWW-Authenticate"] = "Bearer"
-    if error.reason is Reason.MODEL_AUTH:
-        headers["X-Should-Retry"] = "false"  # OpenAI's SDKs would retry any 5xx.
-    return json_response(error_body(error), _STATUSES[error.reason], headers)
+def anthropic_error_body(error: PleatError, status: int | None = None) -> JsonObject:
+    status = status or _STATUSES[error.reason]
+    kind = _ANTHROPIC_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
+    # This API's clients know an overflow by these words.
+    opening = "prompt is too long: " if error.reason is Reason.CONTEXT_FULL else ""
+    fields: JsonObject = {"type": kind, "message": opening + error.message}
+    if isinstance(error, ThreadsUnsupported):
+        fields["details"] = {"error_code": "thread_unsupported_request"}
+    return {"type": "error", "error": fields}
+
+
+def _as_pleat_error(request: web.Request, failure: Exception) -> PleatError:
+    match failure:
+        case PleatError():
+            return failure
+        case web.HTTPException():
+            reason = Reason.NOT_FOUND if failure.status == 404 else Reason.INVALID_REQUEST
+            return PleatError(reason, f"{request.method} {request.path}: {failure.text}")
+        case UnicodeError():
+            return invalid("the body", "must be UTF-8")
+        case _:
+            return invalid("the body", f"is not the JSON that this path takes: {failure}")

@@ -1,14 +1,13 @@
 """Keeps other web sites out. Loopback alone does not: the user's own browser is on it."""
 
 import ipaddress
-from collections.abc import Iterable
+from collections.abc import Container
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
 
 from pleat.errors import PleatError, Reason
 
-_HEADERS = {
+SAFETY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -21,25 +20,14 @@ _HEADERS = {
 }
 
 
-def refuse_other_sites(allowed_hosts: Iterable[str]) -> Middleware:
-    names = {"localhost", *(name.lower() for name in allowed_hosts)}
-
-    @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        # A site that points its own name at this machine is same-origin to the browser.
-        host = _host_name(request.host)
-        if host not in names and not _is_ip_address(host):
-            problem = f"the host {host!r} is not listed in gateway.allowed_hosts"
-            raise PleatError(Reason.PERMISSION_DENIED, problem)
-        if _from_other_site(request) and not _opens_a_page(request):
-            raise PleatError(Reason.PERMISSION_DENIED, "other web sites may not use this gateway")
-        return await handler(request)
-
-    return guard
-
-
-async def add_safety_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
+def reject_other_sites(request: web.Request, allowed_hosts: Container[str]) -> None:
+    # A site that points its own name at this machine is same-origin to the browser.
+    host = _host_name(request.host)
+    if host not in allowed_hosts and not _is_ip_address(host):
+        problem = f"the host {host!r} is not listed in gateway.allowed_hosts"
+        raise PleatError(Reason.PERMISSION_DENIED, problem)
+    if _from_other_site(request) and not _opens_a_page(request):
+        raise PleatError(Reason.PERMISSION_DENIED, "other web sites may not use this gateway")
 
 
 def _host_name(host: str) -> str:

@@ -6,8 +6,8 @@ import aiohttp
 import pytest
 from openai import AsyncOpenAI
 
+from pleat_app.gateway import open_gateway
 from pleat_app.settings import Settings
-from pleat_cli.gateway import open_gateway
 from tests.support.services import Running
 
 
@@ -43,8 +43,14 @@ def gateway_for(cleanup):
     return start
 
 
+@pytest.fixture(params=["embedded", "grpc"])
+def transport(request):
+    """How the gateway reaches the services. A module that needs only one way overrides this."""
+    return request.param
+
+
 @pytest.fixture
-def start(cleanup, serve, gateway_for, model_server, model, utility):
+def start(cleanup, transport, serve, gateway_for, model_server, model, utility):
     """Runs everything. Keywords are settings."""
 
     async def start(context=(), gateway=(), **settings):
@@ -53,8 +59,14 @@ def start(cleanup, serve, gateway_for, model_server, model, utility):
             "utility_model": model_server.settings("utility", retries=0),
         }
         context = {"compact_model": "utility_model", "background_folds": False, **dict(context)}
-        services = await serve(context=context, **{"models": models, **settings})
-        url = await gateway_for(services.addresses, gateway, **settings)
+        shared = {"context": context, "models": models, **settings}
+        if transport == "embedded":
+            gateway = {"listen": "127.0.0.1:0", **dict(gateway)}
+            services = await serve("context", "distill", "gateway", gateway=gateway, **shared)
+            url = services.url
+        else:
+            services = await serve(**shared)
+            url = await gateway_for(services.addresses, gateway, **settings)
         openai = AsyncOpenAI(base_url=f"{url}/v1", api_key="any-text", max_retries=0)
         http = aiohttp.ClientSession(url)
         return Site(url, services, *[await cleanup.enter_async_context(c) for c in (openai, http)])

@@ -6,10 +6,17 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.pleat_gateway.chats import proposing
 from tests.support.model_server import Raw, Refuse
 
 DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture
+def transport():
+    return "embedded"
 
 
 def examples(name, addresses):
@@ -52,7 +59,7 @@ async def test_the_gateway_example_runs(site, utility, capsys):
     utility.script("Soup.")
     code = examples("gateway.md", {"http://127.0.0.1:8000": site.url})
     await asyncio.to_thread(exec, code, {})
-    assert re.search(r"^Soup\.\n\d+ of 16000$", capsys.readouterr().out, re.M)
+    assert re.search(r"^Soup\.\n\d+ of 128000$", capsys.readouterr().out, re.M)
 
 
 async def test_the_quick_start_runs(site, utility, capsys):

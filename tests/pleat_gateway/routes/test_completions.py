@@ -8,11 +8,9 @@ import pytest
 
 from pleat.errors import PleatError, Reason
 from pleat_gateway.errors import error_body
-from tests.pleat_gateway.chats import HI, WEATHER, long_chat
+from tests.pleat_gateway.chats import HI, WEATHER, both_ways, long_chat, streaming
 from tests.support.event_loop import eventually
 from tests.support.model_server import Gate, Raw, Refuse, Say
-
-both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
 async def complete(site, stream, messages=HI, model="m", **fields):
@@ -76,6 +74,20 @@ async def test_signatures_survive_a_round_trip(site, model, stream):
     assert sent["tool_calls"][0]["extra_content"] == signed
 
 
+@both_ways
+async def test_a_refusal_and_citations_come_through(site, model, stream):
+    cited = {"url": "https://example.com", "title": "A page", "start_index": 0, "end_index": 3}
+    annotations = [{"type": "url_citation", "url_citation": cited}]
+    model.script(
+        streaming({"refusal": "I can"}, {"refusal": "not."}),
+        streaming({"content": "See"}, {"annotations": annotations}),
+    )
+    refused = (await complete(site, stream)).choices[0].message
+    assert (refused.content, refused.refusal) == (None, "I cannot.")
+    answered = (await complete(site, stream)).choices[0].message
+    assert answered.to_dict()["annotations"] == annotations
+
+
 async def test_images_and_parameters_reach_the_model_and_the_token_does_not(site, model):
     image = {"url": "data:image/png;base64," + "A" * 5_000_000, "detail": "low"}
     parts = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": image}]
@@ -84,7 +96,7 @@ async def test_images_and_parameters_reach_the_model_and_the_token_does_not(site
     await complete(site, False, messages, **fields)
     (call,) = model.calls
     assert (call.messages, call.body["temperature"], call.max_tokens) == (messages, 0, 50)
-    assert not {"n", "top_p", "user"} & call.body.keys()
+    assert (call.body["user"], {"n", "top_p"} & call.body.keys()) == ("u", set())
     assert "any-text" not in str(call.headers)
 
 
@@ -169,8 +181,9 @@ async def test_a_bad_request_is_told_what_is_wrong(start):
     good = {"model": "m", "messages": HI}
     for body, status, said in [
         (b"", 400, "truncated"),
+        (b"{}", 400, "`messages`"),
         (b"[]", 400, "Expected `object`"),
-        (b'{"model": "\xff"}', 400, "UTF-8"),
+        (b'{"messages": [], "model": "\xff"}', 400, "UTF-8"),
         (b'{"a":' + b"[" * 100_000, 400, "recursion"),
         (b" " * 200_001, 413, "200000"),
         ({"messages": HI}, 400, "`model`"),
@@ -178,7 +191,9 @@ async def test_a_bad_request_is_told_what_is_wrong(start):
         ({**good, "messages": HI * 4}, 400, "limits.max_messages"),
         ({**good, "messages": [{"role": "robot"}]}, 400, "messages[0]"),
         ({**good, "messages": [{"role": "user", "content": 5}]}, 400, "messages[0]"),
-        ({**good, "tools": [{"type": "mcp"}]}, 400, "tools[0]"),
+        ({**good, "tools": [{"type": "custom"}]}, 400, "'custom' is not supported"),
+        ({**good, "messages": "Hi"}, 400, "messages must be a list"),
+        ({**good, "messages": [*HI, 5]}, 400, "messages[1]"),
         ({**good, "n": 2}, 400, "$.n"),
         ({**good, "max_tokens": 2**31}, 400, "$.max_tokens"),
         ({**good, "pleat": {"fact": []}}, 400, "`fact`"),
