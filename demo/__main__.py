@@ -15,13 +15,13 @@ from pleat.client import Client, PleatError
 from pleat_cli.terminal import console
 
 WINDOW, UTILITY_WINDOW = 1536, 4096
-BELIEVED_WINDOW = 32_768  # Too high on purpose, so that the server has to refuse.
+BELIEVED_WINDOW = 32_768  # Too high on purpose, so that the server has to reject the prompt.
 _OWN = f"Model: {OWN_MODEL}, of whose window the chat may use {WINDOW:,} tokens."
 _LOCAL = f"""\
 Model: SmolLM2-360M. It is tiny, so its words are crude.
 For the chat, Ollama gives it {WINDOW:,} tokens, and Pleat is wrongly told {BELIEVED_WINDOW:,}.
 For summaries and facts, a second Ollama gives it {UTILITY_WINDOW:,}.
-To use your own: PLEAT_DEMO_MODEL=openai/gpt-4o-mini make demo"""
+To use your own: PLEAT_DEMO_MODEL=openai/gpt-6-luna make demo"""
 
 
 async def tour(settings: dict[str, str]) -> None:
@@ -48,7 +48,7 @@ def main() -> None:
             "CONTEXT__COMPACT_MODEL": "utility_model",
             "CONTEXT__BACKGROUND_FOLDS": "false",
         }
-        with pleat("serve", settings, Path(name)):
+        with pleat(settings, Path(name)):
             try:
                 asyncio.run(tour(settings))
             except PleatError as error:

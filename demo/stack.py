@@ -1,4 +1,4 @@
-"""Real `pleat` processes on the local model, or on the one that PLEAT_DEMO_MODEL names."""
+"""A real `pleat` process on the local model, or on the one that PLEAT_DEMO_MODEL names."""
 
 import json
 import os
@@ -22,7 +22,8 @@ def model_settings(window: int) -> Iterator[dict[str, object]]:
         yield {"model": OWN_MODEL, **given}
     else:
         with local_model(window=window) as model:
-            yield {"model": f"ollama_chat/{model.name}", "api_base": model.url}
+            # Ollama lists no window until it has loaded the model.
+            yield {"model": f"ollama_chat/{model.name}", "api_base": model.url, "window": window}
 
 
 def settings_for(model: Mapping[str, object], folder: Path) -> dict[str, str]:
@@ -37,15 +38,12 @@ def settings_for(model: Mapping[str, object], folder: Path) -> dict[str, str]:
     }
 
 
-def pleat(
-    command: str, settings: Mapping[str, str], folder: Path
-) -> AbstractContextManager[object]:
-    """Runs `serve` or `gateway`, untouched by the user's own settings, with its log in `folder`."""
+def pleat(settings: Mapping[str, str], folder: Path) -> AbstractContextManager[object]:
+    """Run `pleat serve --gateway`, without the user's own settings, with its log in `folder`."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("PLEAT_")}
-    address = settings["GATEWAY__LISTEN" if command == "gateway" else "DISTILL__LISTEN"]
     return running(
-        [sys.executable, "-m", "pleat_cli", command],
-        int(address.rpartition(":")[2]),
-        folder / f"{command}.log",
+        [sys.executable, "-m", "pleat_cli", "serve", "--gateway"],
+        int(settings["GATEWAY__LISTEN"].rpartition(":")[2]),  # It is the last to open.
+        folder / "pleat.log",
         inherited | {f"PLEAT_{name}": value for name, value in settings.items()},
     )

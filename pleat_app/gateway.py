@@ -11,18 +11,19 @@ from pleat.config.addresses import dialable, join, split
 from pleat.errors import cannot_listen
 from pleat.server.access import Access
 from pleat.server.tls import Tls
+from pleat_app.process import Running
 from pleat_app.settings import Settings
 from pleat_gateway.app import make_app
 from pleat_gateway.settings import ServiceTlsSettings
 
 
 @contextlib.asynccontextmanager
-async def open_gateway(
+async def serve_gateway(
     settings: Settings, embedded: client.Client | None = None
-) -> AsyncIterator[str]:
-    """Yield its URL. It calls the services through `embedded`, or else over gRPC.
+) -> AsyncIterator[Running]:
+    """Serve until the block ends, which cuts the requests that are still open.
 
-    Leaving gives open streams `shutdown_seconds` to finish. Cancelling that wait cuts them.
+    The gateway calls the services through `embedded`, or else over gRPC.
     """
     listen = settings.gateway.listen
     access = Access(settings)
@@ -32,7 +33,9 @@ async def open_gateway(
     async with embedded or _remote_client(settings) as services:
         hosts = (host, *settings.gateway.allowed_hosts)
         runner = web.AppRunner(
-            make_app(services, settings.limits, hosts, access.caller),
+            make_app(
+                services, settings.limits, hosts, access.caller, embedded=embedded is not None
+            ),
             access_log=None,  # The services log each call.
             handler_cancellation=True,  # A caller that leaves stops the model.
             shutdown_timeout=settings.shutdown_seconds,
@@ -44,18 +47,19 @@ async def open_gateway(
             except OSError as error:
                 raise cannot_listen("gateway.listen", listen, error) from None
             address = dialable(join(host, runner.addresses[0][1]))
-            yield f"https://{address}" if secure else f"http://{address}"
+            url = f"https://{address}" if secure else f"http://{address}"
+            yield Running({"gateway": url}, runner.cleanup)
         finally:
-            await _drain(runner)
+            if runner.server:  # It has not drained.
+                for connection in runner.server.connections:
+                    connection.force_close()
+                await runner.cleanup()
 
 
-async def _drain(runner: web.AppRunner) -> None:
-    server = runner.server
-    try:
-        await runner.cleanup()
-    finally:
-        for connection in server.connections if server else ():
-            connection.force_close()
+@contextlib.asynccontextmanager
+async def open_gateway(settings: Settings) -> AsyncIterator[str]:
+    async with serve_gateway(settings) as running:
+        yield running.addresses["gateway"]
 
 
 def _https(settings: Settings) -> ssl.SSLContext | None:

@@ -1,7 +1,7 @@
 """Puts the services on their ports, and the gateway beside them when asked."""
 
 from collections.abc import AsyncIterator, Collection
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import partial
 
 import prometheus_client as prometheus
@@ -10,7 +10,7 @@ from pleat.client import Client
 from pleat.server.access import Access
 from pleat.server.in_process import InProcess
 from pleat.server.server import Server
-from pleat_app.gateway import open_gateway
+from pleat_app.gateway import serve_gateway
 from pleat_app.process import Running
 from pleat_app.services import open_services
 from pleat_app.settings import SERVICES, Settings
@@ -34,9 +34,9 @@ async def open_server(settings: Settings, names: Collection[str]) -> AsyncIterat
     async with (
         open_services(settings, access, services, registry) as calls,
         server.open(calls) as addresses,
-        AsyncExitStack() as gateway,
     ):
-        if "gateway" in names:
-            opening = open_gateway(settings, Client(transport=InProcess(calls)))
-            addresses["gateway"] = await gateway.enter_async_context(opening)
-        yield Running(addresses, partial(server.drain, gateway.aclose))
+        if "gateway" not in names:
+            yield Running(addresses, server.drain)
+            return
+        async with serve_gateway(settings, Client(transport=InProcess(calls))) as gateway:
+            yield Running(addresses | gateway.addresses, partial(server.drain, gateway.drain))

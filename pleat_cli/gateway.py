@@ -1,11 +1,9 @@
 """`pleat gateway`: serves the gateway alone, in front of services that it calls over gRPC."""
 
 import argparse
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
 
-from pleat_app.gateway import open_gateway
-from pleat_app.process import Running, run_until_stopped
+from pleat_app.gateway import serve_gateway
+from pleat_app.process import run_until_stopped
 from pleat_app.settings import Settings
 
 
@@ -14,12 +12,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    run_until_stopped(_open(settings), settings.log_level)
+    run_until_stopped(serve_gateway(settings), settings.log_level)
     return 0
-
-
-@asynccontextmanager
-async def _open(settings: Settings) -> AsyncIterator[Running]:
-    async with AsyncExitStack() as stack:
-        url = await stack.enter_async_context(open_gateway(settings))
-        yield Running({"gateway": url}, stack.aclose)

@@ -86,7 +86,7 @@ async def in_process(*names: str, **settings: Any) -> AsyncIterator[Running]:
     from pleat_app.serving import open_server
     from pleat_app.settings import Settings
 
-    checked = Settings.model_validate({"shutdown_seconds": 0.1, **_on_free_ports(settings)})
+    checked = Settings.model_validate(_on_free_ports(settings))
     async with open_server(checked, names or SERVICES) as server, AsyncExitStack() as stack:
         running = Running()
         await running.connect(server.addresses, stack)

@@ -40,12 +40,14 @@ async def test_a_time_to_retry_arrives_even_in_mid_stream(runtime, given, sent):
 
 
 @pytest.mark.parametrize("kind", [ValueError, BaseException])
-async def test_an_unexpected_exception_is_internal_and_says_nothing(runtime, kind):
+async def test_an_unexpected_exception_is_internal_and_says_nothing(runtime, client_of, logs, kind):
     pleat = await runtime()
     pleat.servicer.error = kind("private words")
-    error = await failure_of(pleat.context.Fit(fit()))
-    assert error_reason(error) == "INTERNAL"
-    assert "private" not in error.details()
+    with pytest.raises(PleatError) as caught:
+        await client_of(pleat).call(fit())
+    assert caught.value.reason is Reason.INTERNAL
+    assert logs("call")[0]["exception"][0]["type"] == kind.__name__
+    assert "private" not in caught.value.message + str(logs())
 
 
 async def test_a_call_logs_one_line_of_ids(runtime, client_of, logs):
@@ -138,6 +140,39 @@ async def test_calls_past_the_limit_are_refused_until_one_ends(runtime):
     await call.read()
     await call.code()
     await pleat.context.Fit(fit())
+
+
+async def test_large_requests_past_the_bytes_in_flight_are_rejected(runtime, client_of):
+    pleat = await runtime(limits={"max_bytes_in_flight": 100_000})
+    client, large = client_of(pleat), fit(messages=[{"content": "x" * 60_000}])
+    held = client.stream(pb.ChatRequest(prompt=large.prompt))
+    await anext(held)
+    with pytest.raises(PleatError, match="max_bytes_in_flight") as caught:
+        await client.call(large)
+    assert (caught.value.reason, caught.value.retry_after) == (Reason.OVERLOADED, 1)
+    await client.call(fit(messages=[{"content": "x" * 10_000}]))
+    await held.aclose()
+    await eventually(lambda: pleat.metric("grpc_server_handled_total", grpc_code="Canceled"))
+    assert await pleat.metric("pleat_bytes_in_flight") == pleat.servicer.streams == 0
+    await client.call(large)
+
+
+@pytest.mark.parametrize("error", [None, PleatError(Reason.NOT_FOUND, "No.")])
+async def test_the_request_id_is_echoed(runtime, error):
+    pleat = await runtime()
+    pleat.servicer.error = error
+    call = pleat.context.Fit(fit(), metadata=[("x-request-id", "r-1")])
+    assert (await call.trailing_metadata())["x-request-id"] == "r-1"
+
+
+@pytest.mark.parametrize("message", ["", " spaced \n", "100% \0 请"])
+async def test_the_client_raises_the_error_that_the_service_raised(runtime, client_of, message):
+    pleat = await runtime()
+    pleat.servicer.error = PleatError(Reason.CONTEXT_FULL, message)
+    with pytest.raises(PleatError) as caught:
+        await client_of(pleat).call(fit())
+    assert caught.value.reason is Reason.CONTEXT_FULL
+    assert not message or caught.value.message == message
 
 
 async def test_no_call_of_a_burst_is_cancelled(runtime):

@@ -2,6 +2,7 @@ import asyncio
 
 import aiohttp
 import grpc
+import psutil
 import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
@@ -10,6 +11,7 @@ from grpc_reflection.v1alpha.reflection_pb2_grpc import ServerReflectionStub
 
 from pleat.context.v1 import context_pb2 as pb
 from pleat.errors import StartError
+from tests.support.event_loop import eventually
 from tests.support.services import failure_of
 
 SERVICE = "pleat.context.v1.ContextService"
@@ -65,3 +67,21 @@ async def test_a_stream_that_outlasts_the_shutdown_is_cut(runtime):
     await call.read()
     await pleat.server.drain()
     assert (await failure_of(call.read())).code() == grpc.StatusCode.UNAVAILABLE
+
+
+async def test_a_caller_reconnects_to_find_new_replicas_and_its_stream_goes_on(runtime):
+    pleat = await runtime(max_connection_seconds=0.2)
+    port = int(pleat.addresses["context"].rpartition(":")[2])
+
+    async def connections_after_a_call():
+        await pleat.context.Fit(pb.FitRequest())
+        return sum(each.raddr[1:] == (port,) for each in psutil.Process().net_connections())
+
+    async def has_reconnected():
+        return await connections_after_a_call() > 1
+
+    stream = pleat.context.Chat(pb.ChatRequest())
+    await stream.read()
+    await eventually(has_reconnected)
+    pleat.servicer.release.set()
+    assert (await stream.read()).delta.text == "two"

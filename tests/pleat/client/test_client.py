@@ -1,4 +1,4 @@
-"""The client against real services. The gateway's tests and the docs' examples use it too."""
+"""The client against real services, both over gRPC and embedded."""
 
 import socket
 import subprocess
@@ -9,10 +9,15 @@ from datetime import UTC, datetime
 import pytest
 import trustme
 
+from pleat.chat.v1.chat_pb2 import Conversation
 from pleat.client import Client, Delta, FitReport, PleatError, Reason, Reply, Tls
+from pleat.distill.v1.distill_pb2 import PROPOSAL_STATUS_STALE
+from pleat_app import embedded
+from pleat_app.settings import Settings
 from tests.pleat_gateway.chats import HI, WEATHER, long_chat, proposing, tool_round
 from tests.support.event_loop import eventually
 from tests.support.model_server import Gate, Refuse, Say
+from tests.support.programs import run
 
 
 @pytest.fixture
@@ -21,14 +26,29 @@ def model(model_server):
 
 
 @pytest.fixture
-def start(serve, model_server):
-    models = dict.fromkeys(["m", "utility_model"], model_server.settings("m", retries=0))
-    return lambda **settings: serve(models=models, **settings)
+def models(model_server):
+    return dict.fromkeys(["m", "utility_model"], model_server.settings("m", retries=0))
 
 
 @pytest.fixture
-async def client(start):
-    return (await start()).client.using(tenant="shop", user="u")
+def start(serve, models):
+    return lambda **settings: serve(models=models, **settings)
+
+
+@pytest.fixture(params=["grpc", "embedded"])
+def connect(request, start, models, cleanup, sqlite_url):
+    async def connect(**settings):
+        if request.param == "grpc":
+            return (await start(**settings)).client
+        checked = Settings(database_url=sqlite_url, models=models, **settings)
+        return await cleanup.enter_async_context(embedded(checked))
+
+    return connect
+
+
+@pytest.fixture
+async def client(connect):
+    return (await connect(distill={"check": False})).using(tenant="shop", user="u")
 
 
 async def failure(call):
@@ -112,13 +132,90 @@ async def test_an_error_has_its_reason_and_retry_time(client, model):
     assert (error.reason, error.retry_after) == (Reason.UNKNOWN_MODEL, None)
 
 
-async def test_failures_of_grpc_itself_have_reasons_too(start, model):
-    services = await start(limits={"max_request_bytes": 2000})
+async def test_an_approval_from_an_old_screen_is_stale(client, model):
+    (fact,) = (await client.add_facts([{"name": "city", "value": "Bergen"}])).facts
+    model.default = proposing(("city", "Oslo"))
+    (seen,) = (await client.propose([{"role": "user", "content": "I live in Oslo."}])).proposals
+    assert seen.replaces == "Bergen"
+    await client.update_fact(fact.id, value="Tromsø", replaces="Bergen")
+    for _ in range(2):  # The first attempt brings the proposal up to date, but not the screen.
+        decided = await client.resolve_proposal(seen.id, "approve", replaces=seen.replaces)
+        assert decided.status == PROPOSAL_STATUS_STALE
+    assert [each.value for each in await client.list_facts()] == ["Tromsø"]
+
+
+async def test_facts_are_listed_searched_and_exported_across_pages(client):
+    past = datetime(2019, 3, 4, tzinfo=UTC)
+    facts = [{"name": f"locker {n}", "value": f"shade{n}"} for n in range(1100)]
+    gone = {"name": "pet", "value": "a goldfish", "expires_at": past}
+    assert (await client.add_facts([*facts, gone])).added == 1101
+    assert [each.value for each in await client.list_facts()] == [f["value"] for f in facts]
+    assert [len(await client.list_facts(limit=n)) for n in (0, 501)] == [0, 501]
+    assert await client.list_facts(query="goldfish") == []
+    (found,) = await client.list_facts(query="goldfish", include_expired=True)
+    assert found.expires_at.ToDatetime(UTC) == past
+    exported = await client.export_facts()
+    assert (len(exported.facts), exported.next_page_token) == (1101, "")
+
+
+async def test_the_stored_context_is_exported(client):
+    await client.clear(HI, conversation_id="c")
+    assert [each.id for each in (await client.export_context()).conversations] == ["c"]
+
+
+async def test_messages_may_come_already_serialised(client):
+    data = Conversation(messages=[{"role": "ROLE_USER", "content": "Hi"}]).SerializeToString()
+    assert (await client.fit(data, model="m")).messages == [{"role": "user", "content": "Hi"}]
+
+
+async def test_every_log_line_of_a_call_has_its_own_request_id(client, model, logs):
+    model.default = Say(["one", "two"])
+    streams = [client.using(request_id=name).chat(HI, model="m") for name in ("a", "b")]
+    while all([await anext(stream, None) is not None for stream in streams]):
+        pass  # One task reads both, in turn.
+    await client.fit(HI, model="m")
+    for event in ("fit", "call"):
+        assert [line.get("request_id") for line in logs(event)] == ["a", "b", None]
+
+
+async def test_a_deadline_ends_a_call(client, model):
     model.default = Say(gate=Gate())
-    late = await failure(services.client.using(timeout=0.05).reply(HI, model="m"))
-    assert late.reason is Reason.TIMED_OUT
-    large = await failure(services.client.fit(long_chat(50), model="m"))
-    assert large.reason is Reason.INVALID_REQUEST
+    hurried = client.using(timeout=0.05)
+    assert (await failure(hurried.reply(HI, model="m"))).reason is Reason.TIMED_OUT
+    assert (await failure(hurried.distill("List facts.", 1))).reason is Reason.TIMED_OUT
+
+
+async def test_limits_and_tokens_hold(connect, monkeypatch):
+    monkeypatch.setenv("A_TOKEN", token := "sixteen-characters")
+    stranger = await connect(
+        limits={"max_request_bytes": 2000},
+        access={"tokens": {"a": {"token_env": "A_TOKEN", "tenants": ["shop"]}}},
+    )
+    client = stranger.using(token=token, tenant="shop")
+    assert (await client.fit(HI, model="m")).messages == HI
+    for call, reason in [
+        (stranger.fit(HI, model="m"), Reason.UNAUTHENTICATED),
+        (client.using(tenant="other").reply(HI, model="m"), Reason.PERMISSION_DENIED),
+        (client.list_proposals(), Reason.PERMISSION_DENIED),
+        (client.fit(long_chat(50), model="m"), Reason.INVALID_REQUEST),
+        (client.using(user="u" * 513).fit(HI, model="m"), Reason.INVALID_REQUEST),
+        (client.using(request_id="r" * 513).fit(HI, model="m"), Reason.INVALID_REQUEST),
+    ]:
+        assert (await failure(call)).reason is reason
+
+
+async def test_one_client_serves_one_event_loop_after_another(start):
+    script = f"""
+import asyncio
+from pleat.client import Client
+client = Client({(await start()).addresses["context"]!r})
+print([len(asyncio.run(client.list_models())) for _ in range(2)])
+"""
+    assert await run(sys.executable, "-c", script) == "[2, 2]\n"
+
+
+async def test_a_missing_or_wrong_service_is_unreachable(start):
+    services = await start()
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         nobody = f"127.0.0.1:{closed.getsockname()[1]}"
