@@ -20,19 +20,22 @@ _SIGNATURES = ("thought_signatures", "google")
 
 
 class Answer:
+    """Gathers the chunks of one reply."""
+
     def __init__(self) -> None:
         self.progress = 0  # Grows with whatever the model writes, and not with keep-alives.
         self.finish_reason = ""
         self.usage: JsonObject = {}
         self._text: list[str] = []
         self._reasoning: list[str] = []
+        self._refusal: list[str] = []
         self._splitter = ThinkSplitter()
         self._calls = Calls()
         self._extra: JsonObject = {}
 
     def add(self, chunks: Iterable[Chunk]) -> Delta | None:
         """One delta for all that has arrived, or None when there is nothing to show."""
-        text = reasoning = ""
+        text = reasoning = refusal = ""
         calls: list[ToolCallDelta] = []
         for chunk in chunks:
             if chunk.usage:
@@ -42,6 +45,7 @@ class Answer:
                     thought, said = self._read(piece)
                     reasoning += thought
                     text += said
+                    refusal += piece.refusal or ""
                     for call in piece.tool_calls or ():
                         calls.append(self._calls.add(call))
                         self.progress += len(calls[-1].id + calls[-1].name + calls[-1].arguments)
@@ -49,7 +53,7 @@ class Answer:
                     self.finish_reason = choice.finish_reason
         if self.progress > _MAX_CHARACTERS:
             raise Broken("sent a reply with no end")
-        return self._delta(reasoning, text, calls)
+        return self._delta(reasoning, text, calls, refusal)
 
     def end(self) -> Delta | None:
         """Check that the reply is whole, and give what was held back."""
@@ -57,12 +61,14 @@ class Answer:
             raise Broken(f"gave up on the reply (finish reason {self.finish_reason!r})")
         if not self.finish_reason:
             raise Broken("did not finish the reply" if self.progress else "sent an empty reply")
-        return self._delta(*self._splitter.flush(), [])
+        return self._delta(*self._splitter.flush(), [], "")
 
     def finished(self) -> tuple[chat.Message, str, str]:
         """The message, OpenAI's word for why it ended, and the reasoning."""
         message = chat.Message(role=chat.ROLE_ASSISTANT, tool_calls=self._calls.finished())
-        if self._text or not message.tool_calls:
+        if self._refusal:
+            self._extra["refusal"] = "".join(self._refusal)
+        if self._text or not (message.tool_calls or self._refusal):
             message.content = "".join(self._text)
         if reasoning := "".join(self._reasoning):
             self._extra["reasoning_content"] = reasoning
@@ -73,30 +79,42 @@ class Answer:
             reason = "tool_calls"
         return message, reason, reasoning
 
-    def _delta(self, reasoning: str, text: str, calls: list[ToolCallDelta]) -> Delta | None:
+    def _delta(
+        self, reasoning: str, text: str, calls: list[ToolCallDelta], refusal: str
+    ) -> Delta | None:
         if text:
             self._text.append(text)
         if reasoning:
             self._reasoning.append(reasoning)
-        if reasoning or calls:
-            return Delta(text=text, reasoning=reasoning, tool_calls=calls)
+        if refusal:
+            self._refusal.append(refusal)
+        if reasoning or calls or refusal:
+            return Delta(text, reasoning, calls, refusal)
         return Delta(text=text) if text else None
 
     def _read(self, piece: Piece) -> tuple[str, str]:
         reasoning = piece.reasoning_content or piece.reasoning or ""
-        text = piece.content or piece.refusal or ""
+        text = piece.content or ""
         if isinstance(text, list):  # Mistral's reasoning models stream parts.
             reasoning += "".join(_text_of(part.get("thinking")) for part in text)
             text = _text_of(text)
-        self.progress += len(reasoning) + len(text)
+        self.progress += len(reasoning) + len(text) + len(piece.refusal or "")
         if piece.thinking_blocks:
             self._join_blocks("thinking_blocks", piece.thinking_blocks)
         if piece.reasoning_details:
             self._join_blocks("reasoning_details", piece.reasoning_details)
+        if piece.reasoning_items:
+            self._add_items("reasoning_items", piece.reasoning_items)
+        if piece.annotations:
+            self._add_items("annotations", piece.annotations)
         if piece.extra_content or piece.provider_specific_fields:
             self._keep_signatures(piece)
         thought, text = self._splitter.feed(text)
         return reasoning + thought, text
+
+    def _add_items(self, field: str, items: list[JsonObject]) -> None:
+        self._extra.setdefault(field, []).extend(items)
+        self.progress += len(dump(items))
 
     def _join_blocks(self, field: str, pieces: list[JsonObject]) -> None:
         """Signed reasoning streams in pieces, and the provider wants each block back whole."""

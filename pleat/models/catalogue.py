@@ -11,6 +11,8 @@ from pleat.formats.json_fields import JsonObject
 from pleat.models.tokens import litellm_folder
 
 _LONG_PROMPT_PRICE = re.compile(r"(\w+)_above_(\d+)k_tokens")
+# A start of a model's name that picks one of the provider's APIs.
+_ROUTES = {"bedrock": ("converse", "invoke"), "openai": ("responses",), "azure": ("responses",)}
 # Where the catalogue's word for a provider is not the prefix of its model strings.
 _PREFIXES = {"bedrock_converse": "bedrock", "cohere": "cohere_chat"}
 
@@ -20,6 +22,7 @@ class Entry:
     """What the catalogue says of one model. Empty for a model that it lacks."""
 
     fields: JsonObject
+    name: str = ""
 
     @property
     def window(self) -> int | None:
@@ -29,8 +32,22 @@ class Entry:
     def max_output(self) -> int | None:
         return int(self.fields.get("max_output_tokens") or 0) or None
 
-    def dollars(self, usage: chat.Usage, cache_written: int) -> float | None:
-        prices = self.fields
+    @property
+    def reasons(self) -> bool:
+        """Whether the model reasons unless it is told otherwise."""
+        fields = self.fields
+        if "claude" in self.name:  # Older ones can reason, and do so only when asked.
+            return bool(fields.get("thinking_on_by_default") or fields.get("thinking_always_on"))
+        off = fields.get("default_reasoning_effort") == "none"
+        return bool(fields.get("supports_reasoning")) and not off
+
+    @property
+    def takes_sampling(self) -> bool:
+        """Whether the model takes `temperature` and the like."""
+        return bool(self.fields.get("supports_sampling_params", True))
+
+    def dollars(self, usage: chat.Usage) -> float | None:
+        prices, cache_written = self.fields, usage.cache_write_tokens
         for threshold, dearer in self._tiers:
             if usage.input_tokens > threshold:
                 prices = prices | dearer
@@ -79,12 +96,25 @@ class Catalogue:
             return _PREFIXES.get(provider, provider), rest
         return self._provider_of.get(model, ""), model
 
-    def entry(self, provider: str, model: str) -> Entry:
-        if provider == "bedrock":
-            model = model.removeprefix("converse/")
+    def entry(self, provider: str, model: str, base_model: str | None = None) -> Entry:
+        """Look a model up. `base_model` is a model string, with or without a provider."""
+        if base_model:
+            entry = self.entry(provider, base_model)
+            return entry if entry.fields else self.entry(*self.split(base_model))
+        route, _, rest = model.partition("/")
+        model = rest if route in _ROUTES.get(provider, ()) else model
+        if not model.startswith("ft:"):
+            return self._find(provider, model)
+        base = model.split(":")[1]
+        if (tuned := self._find(provider, f"ft:{base}")).fields:
+            return tuned
+        fields = self._find(provider, base).fields  # Its limits hold, but not its prices.
+        return Entry({key: value for key, value in fields.items() if "cost" not in key}, base)
+
+    def _find(self, provider: str, model: str) -> Entry:
         for name in f"{provider}/{model}", model:
             if self._provider_of.get(name) == provider:
-                return Entry(msgspec.json.decode(self._entries[name]))
+                return Entry(msgspec.json.decode(self._entries[name]), name)
         return Entry({})
 
 

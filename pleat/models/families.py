@@ -1,50 +1,69 @@
 """What each family of hosted models requires of a prompt, as data. `adapt` applies it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from pleat.models.reasoning import REASONING_FIELDS
+
+CACHE_MARKER = "cache_control"
+# The fields that one provider writes or wants, and that another may reject.
+PARTICULAR_FIELDS = REASONING_FIELDS | {CACHE_MARKER, "annotations"}
 
 
 @dataclass(frozen=True)
 class Family:
-    call_id: re.Pattern[str] = re.compile(r"[\w-]{1,40}", re.ASCII)
-    """The ids that it takes for a tool call."""
-    reads: frozenset[str] = frozenset()
-    """The fields in which it takes its own reasoning back."""
+    """The rules of one maker's models."""
+
+    call_id: re.Pattern[str] | None
+    """The ids that it takes for a tool call, each once. None leaves all ids alone."""
+    takes: frozenset[str] = frozenset()
+    """Which of `PARTICULAR_FIELDS` it takes."""
     binds_reasoning: bool = False
     """Whether it rejects reasoning that was written after a different prefix."""
     needs_reasoning: bool = False
     """Whether, with tools, every assistant message needs `reasoning_content`."""
-    cache_markers: bool = False
-    """Whether it caches only up to a `cache_control` marker."""
+    needs_cache_marker: bool = False
+    """Whether it caches only up to a marker."""
     media_in_results: bool = True
     """Whether a tool result may hold images and files."""
 
+    def behind_a_framework(self) -> "Family":
+        """Keep only the rules that Pleat's own changes can break. The framework meets the rest."""
+        return replace(
+            self,
+            call_id=None,
+            takes=PARTICULAR_FIELDS,
+            needs_cache_marker=False,
+            media_in_results=True,
+        )
+
 
 CLAUDE = Family(
-    call_id=re.compile(r"[\w-]{1,64}", re.ASCII),
-    reads=frozenset({"thinking_blocks", "reasoning_details"}),
+    re.compile(r"[\w-]{1,64}", re.ASCII),
+    frozenset({"thinking_blocks", "reasoning_details", CACHE_MARKER}),
     binds_reasoning=True,
-    cache_markers=True,
+    needs_cache_marker=True,
 )
 GEMINI = Family(
-    call_id=re.compile(r".+"),  # LiteLLM keeps a call's signature in its id.
-    reads=frozenset({"provider_specific_fields", "extra_content", "reasoning_details"}),
+    re.compile(r".+"),  # LiteLLM keeps a call's signature in its id.
+    frozenset({"provider_specific_fields", "extra_content", "reasoning_details"}),
 )
-OPENAI = Family(reads=frozenset({"reasoning_items"}), media_in_results=False)
+OPENAI = Family(re.compile(r".{1,40}"), frozenset({"reasoning_items"}), media_in_results=False)
 DEEPSEEK = Family(
-    reads=frozenset({"reasoning_content"}), needs_reasoning=True, media_in_results=False
+    OPENAI.call_id, frozenset({"reasoning_content"}), needs_reasoning=True, media_in_results=False
 )
-MISTRAL = Family(call_id=re.compile(r"[a-zA-Z0-9]{9}"))
+MISTRAL = Family(re.compile(r"[a-zA-Z0-9]{9}"))
 OTHER = Family(
-    call_id=re.compile(r"[\w.:-]{1,64}", re.ASCII),
-    reads=frozenset({"reasoning_content", "reasoning", "reasoning_details"}),
+    re.compile(r"[\w.:-]{1,64}", re.ASCII),
+    frozenset({"reasoning_content", "reasoning", "reasoning_details", CACHE_MARKER}),
 )
 
-# These are known by name, since the rules follow the model to any host or proxy.
+# These are known by name, since their rules follow the model to any host or proxy.
 _BY_NAME = {
     re.compile(r"claude"): CLAUDE,
     re.compile(r"gemini"): GEMINI,
     re.compile(r"(mis|mix|minis|codes|devs|magis|pix)tral"): MISTRAL,
+    re.compile(r"(^|[/:])(gpt-\d|o\d\b)"): OPENAI,
 }
 
 

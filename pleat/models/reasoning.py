@@ -1,4 +1,4 @@
-"""Where a message carries a model's reasoning, and how much of it the provider will count."""
+"""Where a message carries a model's reasoning."""
 
 import msgspec
 
@@ -15,6 +15,8 @@ REASONING_FIELDS = frozenset(
         "extra_content",  # Gemini's signatures, on its own OpenAI wire
     }
 )
+_PROSE = ("reasoning_content", "reasoning", "thinking", "text", "summary")
+_SEALED = ("signature", "data", "encrypted_content", "thought_signature", "thought_signatures")
 
 
 class _Typed(msgspec.Struct):
@@ -30,3 +32,21 @@ def is_reasoning(part: chat.ContentPart) -> bool:
     except (msgspec.DecodeError, RecursionError):
         return False
     return kind in ("thinking", "redacted_thinking")
+
+
+def reasoning_in(value: object) -> tuple[str, int]:
+    """Return the readable reasoning in a JSON value, and the length of its signatures."""
+    prose: list[str] = []
+    sealed: set[str] = set()
+    waiting = [("", value)]
+    while waiting:
+        key, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += value.items()
+        elif isinstance(value, list):
+            waiting += ((key, item) for item in value)
+        elif isinstance(value, str) and key in _PROSE:
+            prose.append(value)
+        elif isinstance(value, str) and key in _SEALED:
+            sealed.add(value)
+    return "".join(prose), sum(map(len, sealed))

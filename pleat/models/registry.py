@@ -11,16 +11,17 @@ from cachetools import LRUCache
 from prometheus_client import CollectorRegistry
 
 from pleat.database import Database
-from pleat.errors import PleatError, Reason, invalid
+from pleat.errors import PleatError, Reason, StartError, invalid
 from pleat.models.catalogue import Catalogue, load_catalogue
 from pleat.models.cost import Account, token_counter
-from pleat.models.endpoint import DIRECT_PROVIDERS, Endpoint
+from pleat.models.endpoint import DIRECT_PROVIDERS, Endpoint, ExternalEndpoint
 from pleat.models.model import Model
+from pleat.models.providers import litellm
 from pleat.models.providers.http import open_session
-from pleat.models.providers.litellm import load_litellm
 from pleat.models.settings import ModelSettings
 from pleat.models.tokens import tokenizer_for
 from pleat.models.windows.learned import MIGRATIONS, LearnedLimits
+from pleat.threads import Threads
 
 UTILITY_MODEL = "utility_model"
 # Some providers put the model in a URL, so a request's may hold nothing that could steer one.
@@ -37,7 +38,9 @@ class Models:
         session: aiohttp.ClientSession,
         database: Database,
         registry: CollectorRegistry,
+        threads: Threads,
     ) -> None:
+        self._threads = threads
         self._catalogue = catalogue
         self._session = session
         self._learned = LearnedLimits(database)
@@ -54,23 +57,34 @@ class Models:
             return model
         if not name:
             raise invalid("model", "must be set")
-        if self._configured or name == UTILITY_MODEL or not _MODEL_STRING.fullmatch(name):
-            raise self._unknown(name)
-        endpoint = Endpoint(ModelSettings(model=name), self._catalogue)
-        if endpoint.provider in _ONLY_WHEN_CONFIGURED:
-            raise self._unknown(name)
-        model = await self._build(name, name if endpoint.entry.fields else "other", endpoint)
+        endpoint = self._endpoint(name)
+        # A metric's labels come from a closed set, and a fine-tuned model's name is the caller's.
+        listed = endpoint.entry.fields and not (endpoint.external or "ft:" in name)
+        model = await self._build(name, name if listed else "other", endpoint)
         return self._requested.setdefault(name, model)
 
     async def forget(self, tenant: str) -> None:
         await self._learned.forget(tenant)
         for model in *self._configured.values(), *self._requested.values():
-            model.calibration.forget(tenant)
+            model.forget(tenant)
+
+    def _endpoint(self, name: str) -> Endpoint:
+        """Return the endpoint of a model that the settings do not name, if a request may."""
+        if name.startswith(ExternalEndpoint.PREFIX) and len(name) <= 300 and name.isprintable():
+            return ExternalEndpoint(name, self._catalogue)
+        if self._configured or name == UTILITY_MODEL or not _MODEL_STRING.fullmatch(name):
+            raise self._unknown(name)
+        endpoint = Endpoint(ModelSettings(model=name), self._catalogue)
+        if endpoint.provider in _ONLY_WHEN_CONFIGURED:
+            raise self._unknown(name)
+        return endpoint
 
     async def _configure(self, settings: Mapping[str, ModelSettings]) -> None:
         """Load now whatever a request would otherwise wait for."""
         endpoints = {name: Endpoint(each, self._catalogue) for name, each in settings.items()}
         for name, endpoint in endpoints.items():
+            if package := endpoint.missing_package:
+                raise StartError(f"models.{name} needs {package}. Run: pip install {package}")
             self._configured[name] = await self._build(name, name, endpoint)
         if endpoints:
             needs_litellm = any(endpoint.wire == "litellm" for endpoint in endpoints.values())
@@ -80,12 +94,17 @@ class Models:
             keys = (f"{provider.upper()}_API_KEY" for provider in providers)
             needs_litellm = any(map(os.environ.get, (*keys, *_CLOUD_CREDENTIALS)))
         if needs_litellm:
-            await load_litellm()
+            try:
+                await litellm.start()
+            except OSError as error:
+                raise StartError(f"LiteLLM's process did not start: {error}") from None
 
     async def _build(self, name: str, label: str, endpoint: Endpoint) -> Model:
-        tokenizer = await asyncio.to_thread(tokenizer_for, endpoint.model)
+        tokenizer = await asyncio.to_thread(tokenizer_for, endpoint.real_model)
         account = Account(name, label, endpoint, self._tokens)
-        return Model(name, endpoint, tokenizer, self._session, self._learned, account)
+        return Model(
+            name, endpoint, tokenizer, self._session, self._learned, account, self._threads
+        )
 
     def _unknown(self, name: str) -> PleatError:
         section = name if re.fullmatch(r"[\w-]{1,80}", name) else "NAME"
@@ -99,11 +118,14 @@ class Models:
 
 @asynccontextmanager
 async def open_models(
-    settings: Mapping[str, ModelSettings], database: Database, registry: CollectorRegistry
+    settings: Mapping[str, ModelSettings],
+    database: Database,
+    registry: CollectorRegistry,
+    threads: Threads | None = None,
 ) -> AsyncIterator[Models]:
     await database.migrate(MIGRATIONS, "models")
     catalogue = await asyncio.to_thread(load_catalogue)
     async with open_session() as session:
-        models = Models(catalogue, session, database, registry)
+        models = Models(catalogue, session, database, registry, threads or Threads())
         await models._configure(settings)
         yield models

@@ -13,19 +13,10 @@ from pleat.errors import PleatError, Reason
 from pleat.models.answer import Answer
 from pleat.models.cost import Account
 from pleat.models.endpoint import Endpoint
-from pleat.models.interface import (
-    Delta,
-    Event,
-    Rejected,
-    Reply,
-    Request,
-)
+from pleat.models.interface import Delta, Event, Reply, Request
 from pleat.models.keys import hide_keys
-from pleat.models.providers import Wire
 from pleat.models.providers.chunks import Broken, Declined
-from pleat.models.providers.litellm import LiteLLMWire
-from pleat.models.providers.ollama import OllamaWire
-from pleat.models.providers.openai import OpenAIWire
+from pleat.models.providers.provider import Provider
 from pleat.models.rejections import read_rejection, rejected, texts_of
 from pleat.models.windows.listing import Discovery
 from pleat.threads import Threads
@@ -40,11 +31,9 @@ class _Silent(Broken):
     """A timeout. Asking again would only multiply the wait."""
 
 
-class _WrongWire(Exception):
-    """The reply came from Ollama's `/v1`, which may have cut the prompt."""
-
-
 class Streamer:
+    """Streams one model's replies, and records what each cost."""
+
     def __init__(
         self,
         name: str,
@@ -57,17 +46,12 @@ class Streamer:
         self._name = name
         self._endpoint = endpoint
         self._settings = endpoint.settings
-        self._discovery = discovery
         self._account = account
         self._threads = threads
-        self._ollama = OllamaWire(endpoint, session)
-        self._wire: Wire = (
-            LiteLLMWire(endpoint) if endpoint.wire == "litellm" else OpenAIWire(endpoint, session)
-        )
-        self._takes_temperature = True
+        self._provider = Provider(endpoint, session, discovery, threads)
 
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        """Deltas, then one reply. After the first delta, any fault is STREAM_INTERRUPTED."""
+        """Yield deltas, then one reply. After the first delta, any fault is STREAM_INTERRUPTED."""
         self._endpoint.check()
         backoffs = self._backoffs()
         answer, outcome, started = Answer(), "cancelled", False
@@ -80,13 +64,9 @@ class Streamer:
                             started = True
                             yield delta
                     break
-                except _WrongWire:
-                    continue
                 except (Declined, Broken) as fault:
                     error = await self._error(fault, request, started)
                     pause = None if isinstance(fault, _Silent) else next(backoffs, None)
-                if self._drops_temperature(request, error):
-                    continue
                 if error.reason is not Reason.MODEL_UNAVAILABLE or pause is None:
                     raise error
                 if (error.retry_after or 0) > _LONGEST_BACKOFF:
@@ -101,15 +81,10 @@ class Streamer:
         yield Reply(*answer.finished(), cost)
 
     async def _attempt(self, request: Request, answer: Answer) -> AsyncGenerator[Delta, None]:
-        if not self._takes_temperature and request.purpose != "chat":
-            params = {k: v for k, v in request.params.items() if k != "temperature"}
-            request = replace(request, params=params)
-        wire = self._ollama if await self._discovery.is_ollama() else self._wire
         setting, seconds = "first_token_timeout", self._settings.first_token_timeout
-        unchecked = True
         now = asyncio.get_running_loop().time
         deadline = now() + seconds
-        async with aclosing(wire.stream(request)) as arrivals:
+        async with aclosing(self._provider.stream(request)) as arrivals:
             while True:
                 try:
                     async with asyncio.timeout_at(deadline):
@@ -122,11 +97,6 @@ class Streamer:
                     if isinstance(fault, Broken):
                         raise
                     raise _Silent(f"was silent for {seconds:g} s ({setting})") from None
-                if unchecked and chunks:
-                    unchecked = False
-                    from_ollama = chunks[0].system_fingerprint == "fp_ollama"
-                    if from_ollama and (await self._discovery.refresh()).ollama:
-                        raise _WrongWire
                 progress = answer.progress
                 if delta := answer.add(chunks):
                     yield delta
@@ -160,20 +130,6 @@ class Streamer:
             message = f"The reply is incomplete, so ask again. The server of {self._name} {problem}"
             return PleatError(Reason.STREAM_INTERRUPTED, message)
         return error
-
-    def _drops_temperature(self, request: Request, error: PleatError) -> bool:
-        """Reasoning models refuse it. Pleat's own can go, but a caller's is theirs to change."""
-        if (
-            self._takes_temperature
-            and request.purpose != "chat"
-            and "temperature" in request.params
-            and isinstance(error, Rejected)
-            and error.reason is Reason.MODEL_REJECTED
-            and "temperature" in error.rejection.message.lower()
-        ):
-            self._takes_temperature = False
-            return True
-        return False
 
     def _backoffs(self) -> Iterator[float]:
         for retry in range(self._settings.retries):

@@ -1,37 +1,15 @@
-"""One adapter a wire. Each only translates: a request out, and OpenAI's chunks back."""
+"""One adapter for each wire. Each only translates: a request out, and OpenAI's chunks back."""
 
 from collections.abc import AsyncGenerator
 from typing import Protocol
 
-from pleat.chat.v1 import chat_pb2 as chat
-from pleat.formats.json_fields import JsonObject
-from pleat.formats.openai import NULL_CONTENT, message_to_openai, tool_to_openai
 from pleat.models.interface import Request
 from pleat.models.providers.chunks import Chunk
 
 
 class Wire(Protocol):
-    def stream(self, request: Request) -> AsyncGenerator[list[Chunk], None]:
+    def encode(self, request: Request) -> bytes:
+        """Return the body to send. It does no I/O, so a large request can go to a thread."""
+
+    def stream(self, body: bytes) -> AsyncGenerator[list[Chunk], None]:
         """Yield the chunks that have arrived, in order. Raises `Declined` or `Broken`."""
-
-
-def openai_body(request: Request) -> JsonObject:
-    """What all wires start from. The model, the output limit and streaming are theirs to add."""
-    body = {**request.params, "messages": [_message(message) for message in request.messages]}
-    if request.tools:
-        body["tools"] = [tool_to_openai(t, f"tools[{i}]") for i, t in enumerate(request.tools)]
-    return body
-
-
-def _message(message: chat.Message) -> JsonObject:
-    fields = message_to_openai(message)
-    if message.extra_json not in ("", NULL_CONTENT):
-        # Strict servers refuse `"tool_calls": []` and `"name": null`.
-        fields = {k: v for k, v in fields.items() if k == "reasoning_content" or v not in _EMPTY}
-        if message.HasField("content") and not message.parts:
-            fields["content"] = message.content
-    fields.setdefault("content", None)
-    return fields
-
-
-_EMPTY: tuple[object, ...] = (None, "", [])

@@ -5,6 +5,7 @@ Each change depends only on the messages up to it, so a prompt's prefix is the s
 
 import base64
 import hashlib
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
 
@@ -13,11 +14,10 @@ from pleat.formats.json_fields import JsonObject, dump, load_object
 from pleat.formats.openai import NULL_CONTENT
 from pleat.formats.text import part_text
 from pleat.models.endpoint import Endpoint
-from pleat.models.families import Family
+from pleat.models.families import CACHE_MARKER, PARTICULAR_FIELDS
 from pleat.models.limits import Attempt
 from pleat.models.reasoning import REASONING_FIELDS, is_reasoning
 
-_MARKER = "cache_control"
 _INSTRUCTIONS = (chat.ROLE_SYSTEM, chat.ROLE_DEVELOPER)
 _MOVED = "[The attachments of this result follow the results.]"
 
@@ -41,33 +41,32 @@ def adapt(
     family = endpoint.family
     if family is None:
         return messages
-    if attempt.rejection == "bad_signature":
+    if attempt.unsigned:
         rewritten = len(messages)
     elif not family.binds_reasoning:
         rewritten = 0
-    foreign = REASONING_FIELDS - family.reads | {"annotations"}
-    if not family.cache_markers:
-        foreign |= {_MARKER}
+    foreign = PARTICULAR_FIELDS - family.takes
     stale = foreign | REASONING_FIELDS
     adapted = [
         _without(message, stale if index < rewritten else foreign)
         for index, message in enumerate(messages)
     ]
-    _map_call_ids(adapted, family)
+    if family.call_id:
+        _map_call_ids(adapted, family.call_id)
     if family.needs_reasoning and tools:
         adapted = [_with_reasoning(message) for message in adapted]
-    if family.cache_markers and not _has_marker([*tools, *_with_their_pieces(adapted)]):
+    if family.needs_cache_marker and not _has_marker([*tools, *_with_their_pieces(adapted)]):
         _mark_prefix(adapted, stable)
     return adapted if family.media_in_results else list(_media_after_results(adapted))
 
 
 def adapt_tools(endpoint: Endpoint, tools: Sequence[chat.Tool]) -> Sequence[chat.Tool]:
     """Return the tools without cache markers that the provider would reject."""
-    if not endpoint.family or endpoint.family.cache_markers or not _has_marker(tools):
+    if not endpoint.family or CACHE_MARKER in endpoint.family.takes or not _has_marker(tools):
         return tools
     copies = [chat.Tool.FromString(tool.SerializeToString()) for tool in tools]
     for tool in copies:
-        _remove(tool, {_MARKER})
+        _remove(tool, {CACHE_MARKER})
     return copies
 
 
@@ -91,7 +90,7 @@ def _without(message: chat.Message, fields: Collection[str]) -> chat.Message:
     return message
 
 
-def _map_call_ids(messages: list[chat.Message], family: Family) -> None:
+def _map_call_ids(messages: list[chat.Message], valid: re.Pattern[str]) -> None:
     """Replace each id that the family would reject, or that an earlier call used, with a hash."""
     uses: Counter[str] = Counter()
     unanswered: defaultdict[str, deque[str]] = defaultdict(deque)
@@ -100,7 +99,7 @@ def _map_call_ids(messages: list[chat.Message], family: Family) -> None:
             unanswered.clear()
             for position, call in enumerate(calls):
                 given = mapped = call.id
-                if uses[given] or not family.call_id.fullmatch(given):
+                if uses[given] or not valid.fullmatch(given):
                     mapped = _nine_characters(f"{uses[given]} {given}")
                     if messages[index] is message:
                         messages[index] = _copy(message)
@@ -108,7 +107,8 @@ def _map_call_ids(messages: list[chat.Message], family: Family) -> None:
                 uses[given] += 1
                 unanswered[given].append(mapped)
         elif unanswered and (waiting := unanswered.get(message.tool_call_id)):
-            if (mapped := waiting.popleft()) != message.tool_call_id:
+            mapped = waiting.popleft()
+            if mapped != message.tool_call_id:
                 messages[index] = _copy(message)
                 messages[index].tool_call_id = mapped
 
@@ -188,7 +188,7 @@ def _with_their_pieces(messages: Sequence[chat.Message]) -> Iterator[HasExtras]:
 
 
 def _has_marker(pieces: Sequence[HasExtras]) -> bool:
-    return any(_mentions(piece, (_MARKER,)) for piece in pieces)
+    return any(_mentions(piece, (CACHE_MARKER,)) for piece in pieces)
 
 
 def _json_fields(piece: HasExtras) -> tuple[str, ...]:

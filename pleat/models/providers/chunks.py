@@ -43,6 +43,8 @@ class Piece(msgspec.Struct, gc=False):
     tool_calls: list[CallPiece] | None = None
     thinking_blocks: list[JsonObject] | None = None
     reasoning_details: list[JsonObject] | None = None
+    reasoning_items: list[JsonObject] | None = None
+    annotations: list[JsonObject] | None = None
     extra_content: JsonObject | None = None
     provider_specific_fields: JsonObject | None = None
 

@@ -8,10 +8,8 @@ from email.utils import parsedate_to_datetime
 from typing import Protocol
 
 import aiohttp
-import msgspec
 from yarl import URL
 
-from pleat.formats.json_fields import JsonObject
 from pleat.models.endpoint import Endpoint
 from pleat.models.providers.chunks import Broken, Chunk, Declined
 
@@ -38,12 +36,12 @@ def open_session() -> aiohttp.ClientSession:
 
 
 async def post(
-    session: aiohttp.ClientSession, endpoint: Endpoint, url: URL, body: JsonObject, reader: Reader
+    session: aiohttp.ClientSession, endpoint: Endpoint, url: URL, body: bytes, reader: Reader
 ) -> AsyncGenerator[list[Chunk], None]:
     try:
         async with session.post(
             url,
-            data=aiohttp.BytesPayload(msgspec.json.encode(body), content_type="application/json"),
+            data=aiohttp.BytesPayload(body, content_type="application/json"),
             headers=endpoint.headers,
             proxy=endpoint.proxy,
             allow_redirects=False,

@@ -1,208 +1,154 @@
-"""Every other provider, through LiteLLM.
+"""Every other provider, through LiteLLM, which runs in a child process.
 
-LiteLLM takes seconds to import, imports more on first use, and blocks while it signs requests.
-So it gets a thread and an event loop of its own, and the server's loop only reads a queue.
+LiteLLM is set up through the environment and its own globals, which belong to the program that
+embeds Pleat. It also takes seconds to import, and blocks while it signs requests. One child
+serves the whole process, and ends when the process does. Each call gets a socket pair of its own,
+so closing the socket cancels the call, and nothing listens on an address.
 """
 
 import asyncio
-import functools
-import logging
+import json
 import os
-import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextvars import ContextVar
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncGenerator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from pleat.errors import PleatError, Reason, invalid
+from pleat.errors import PleatError, Reason
 from pleat.formats.json_fields import JsonObject
 from pleat.models.endpoint import Endpoint
 from pleat.models.interface import Request
-from pleat.models.providers import openai_body
-from pleat.models.providers.chunks import Broken, Choice, Chunk, Declined, Piece
-from pleat.models.providers.http import CONNECT_SECONDS, declined
+from pleat.models.providers.body import openai_body
+from pleat.models.providers.chunks import Broken, Chunk, Declined
+from pleat.models.providers.lines import Lines
 
-if TYPE_CHECKING:
-    import httpx
 
-_ENVIRONMENT = {
-    "LITELLM_MODE": "PRODUCTION",  # Loads no .env file.
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
-    "MAX_IMAGE_URL_DOWNLOAD_SIZE_MB": "0",  # Fetches no URL that a message holds.
-    "REPEATED_STREAMING_CHUNK_LIMIT": str(2**31),
-    "AIOHTTP_CONNECTOR_LIMIT": str(2**31),
-    "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": str(2**31),
-}
-_CONNECTION_OPTIONS = {"base_url", "deployment_id", "extra_body", "extra_headers", "extra_query"}
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "x-amz-security-token")
-_NO_KEY = "no-key"  # Given none, LiteLLM would look for the provider's own.
-_QUEUED_CHUNKS = 64
+class Call(msgspec.Struct):
+    """How to reach the model. The child reads it after the environment, and before the body."""
+
+    provider: str
+    model: str
+    options: JsonObject  # LiteLLM's own keyword arguments.
+    keyless: bool  # Whether the server must be sent no credentials.
+    timeout: float
+
+
+class Line(msgspec.Struct, omit_defaults=True):
+    """One line of the child's answer: a chunk, or the fault that ends it."""
+
+    chunk: Chunk | None = None
+    declined: tuple[int, str, float | None] | None = None
+    broken: str | None = None
+    failed: tuple[str, str] | None = None  # The reason and the message of a `PleatError`.
+
+
+_decode = msgspec.json.Decoder(Line).decode
 
 
 @dataclass
-class _Call:
-    endpoint: Endpoint
-    declined: Declined | None = None
-
-
-_call: ContextVar[_Call] = ContextVar("call")
-
-
 class LiteLLMWire:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
+    endpoint: Endpoint
+    responses: bool = False  # Whether to use OpenAI's Responses API whatever LiteLLM would choose.
 
-    async def stream(self, request: Request) -> AsyncGenerator[list[Chunk], None]:
-        here = asyncio.get_running_loop()
-        queue: asyncio.Queue[Chunk | Exception | None] = asyncio.Queue(_QUEUED_CHUNKS)
+    def encode(self, request: Request) -> bytes:
+        # The environment goes with each call, so that a key that was changed since is used.
+        environment = json.dumps(dict(os.environ)).encode()
+        call = msgspec.json.encode(_call(self.endpoint, self.responses))
+        return b"\n".join((environment, call, msgspec.json.encode(openai_body(request)), b""))
 
-        async def send(item: Chunk | Exception | None) -> None:
-            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(queue.put(item), here))
-
-        async def pump() -> None:
+    async def stream(self, body: bytes) -> AsyncGenerator[list[Chunk], None]:
+        try:
+            reader, writer = await asyncio.open_connection(sock=await _child.connect())
             try:
-                await _complete(self._endpoint, request, send)
-            except Exception as error:
-                await send(error)
-            else:
-                await send(None)
-
-        pumping = asyncio.run_coroutine_threadsafe(pump(), _loop())
-        try:
-            while True:
-                chunks = []
-                item = await queue.get()
-                while isinstance(item, Chunk):
-                    chunks.append(item)
-                    if queue.empty():
-                        break
-                    item = queue.get_nowait()
-                yield chunks
-                if item is None:
-                    return
-                if isinstance(item, Exception):
-                    raise item
-        finally:
-            pumping.cancel()
+                writer.write(body)
+                lines = Lines()
+                while data := await reader.read(1 << 16):
+                    if arrived := [_decode(line) for line in lines.feed(data)]:
+                        yield [line.chunk for line in arrived if line.chunk]
+                        _raise_fault(arrived[-1])
+            finally:
+                writer.transport.abort()
+        except OSError as error:
+            raise Broken(f"was not reached, as LiteLLM's process ended ({error})") from None
 
 
-async def load_litellm() -> None:
-    """Import it now, so that no request waits for that."""
-
-    async def load() -> None:
-        _library()
-
-    await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(load(), _loop()))
+async def start() -> None:
+    """Start the child now, so that no request waits for it. Raises `OSError`."""
+    (await _child.connect()).close()
 
 
-@functools.cache
-def _loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="litellm", daemon=True).start()
-    return loop
-
-
-@functools.cache
-def _library() -> Any:
-    os.environ.update(_ENVIRONMENT)
-    import litellm
-    from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
-
-    litellm.suppress_debug_info = True
-    litellm.disable_token_counter = True
-    litellm.disable_hf_tokenizer_download = True
-    litellm.disable_anthropic_gemini_context_caching_transform = True
-    logging.getLogger("LiteLLM").disabled = True  # Its lines quote prompts and keys.
-    create_client = AsyncHTTPHandler.create_client
-
-    def watched_client(*arguments: Any, **options: Any) -> "httpx.AsyncClient":
-        client: httpx.AsyncClient = create_client(*arguments, **options)
-        client.event_hooks = {"request": [_keep_keys_home], "response": [_catch_refusal]}
-        return client
-
-    # No one client can be passed in: each provider wants its own kind.
-    AsyncHTTPHandler.create_client = watched_client
-    litellm.aclient_session = AsyncHTTPHandler().client  # For those called with OpenAI's SDK.
-    return litellm
-
-
-async def _keep_keys_home(request: "httpx.Request") -> None:
-    settings = _call.get().endpoint.settings
-    if settings.api_base and not settings.api_key_env:
-        for name in _KEY_HEADERS:
-            request.headers.pop(name, None)
-
-
-async def _catch_refusal(response: "httpx.Response") -> None:
-    """LiteLLM's exceptions lose the body and can change the status. Redirects end here too."""
-    if response.status_code >= 300:
-        error = await declined(response.status_code, response.headers, response.aiter_bytes())
-        _call.get().declined = error
-        raise error
-
-
-async def _complete(
-    endpoint: Endpoint, request: Request, send: Callable[[Chunk], Awaitable[None]]
-) -> None:
-    litellm = _library()
-    arguments = _arguments(litellm, endpoint, request)
-    _call.set(call := _Call(endpoint))
-    try:
-        stream = await litellm.acompletion(**arguments)
-        try:
-            async for chunk in stream:
-                for choice in chunk.choices:
-                    piece = msgspec.convert(choice.delta.model_dump(), Piece)
-                    await send(Chunk([Choice(delta=piece)]))
-            # Its chunks make up a finish reason and a usage. These two are the provider's own.
-            finish = stream.received_finish_reason or stream.intermittent_finish_reason
-            usage = stream.final_usage()
-            await send(Chunk([Choice(finish_reason=finish)], usage and usage.model_dump()))
-        finally:
-            await stream.aclose()
-    except Exception as error:
-        raise call.declined or _fault(error) from None
-
-
-def _arguments(litellm: Any, endpoint: Endpoint, request: Request) -> JsonObject:
-    import httpx
-
-    settings = endpoint.settings
-    for name in request.params:
-        if name in litellm.types.utils.all_litellm_params or name in _CONNECTION_OPTIONS:
-            raise invalid("params_json", f"cannot set LiteLLM's option {name!r}")
-    if endpoint.provider not in litellm.provider_list:
-        raise PleatError(
-            Reason.UNKNOWN_MODEL,
-            f"{settings.model!r} names no provider that LiteLLM knows. Write it as PROVIDER/MODEL, "
-            "or as openai/MODEL for any server that speaks OpenAI's wire.",
-        )
-    return openai_body(request) | {
-        "model": f"{endpoint.provider}/{endpoint.model}",
-        "api_base": settings.api_base,
-        "api_key": endpoint.key or (_NO_KEY if settings.api_base else None),
-        "max_tokens": request.max_output_tokens,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-        "max_retries": 0,
-        "timeout": httpx.Timeout(
-            settings.first_token_timeout + settings.stall_timeout, connect=CONNECT_SECONDS
-        ),
+def _call(endpoint: Endpoint, responses: bool) -> Call:
+    settings, provider = endpoint.settings, endpoint.provider
+    keyless = bool(settings.api_base and not settings.api_key_env and not endpoint.is_cloud)
+    options = {
+        # LiteLLM has its own defaults, but for OpenAI's wire it must use the one that Pleat does.
+        "api_base": endpoint.base if provider == "openai" else settings.api_base,
+        # Given no key, LiteLLM would look for the provider's own.
+        "api_key": "no-key" if keyless else endpoint.key,
+        "api_version": settings.api_version,
+        "base_model": settings.base_model,
+        "aws_region_name" if provider != "vertex_ai" else "vertex_location": settings.region,
+        "vertex_project": settings.project,
     }
+    model = endpoint.model
+    return Call(
+        provider,
+        f"responses/{model.removeprefix('responses/')}" if responses else model,
+        {name: value for name, value in options.items() if value},
+        keyless,
+        settings.first_token_timeout + settings.stall_timeout,
+    )
 
 
-def _fault(error: Exception) -> Exception:
-    """An error inside a stream, a broken connection, or LiteLLM's own objection to a request."""
-    import httpx
+def _raise_fault(line: Line) -> None:
+    if line.declined:
+        raise Declined(*line.declined)
+    if line.broken:
+        raise Broken(line.broken)
+    if line.failed:
+        raise PleatError(Reason[line.failed[0]], line.failed[1])
 
-    cause: BaseException | None = error
-    while cause:
-        if isinstance(cause, httpx.TransportError | OSError):
-            return Broken(f"cannot be reached, or broke the connection ({type(cause).__name__})")
-        cause = cause.__cause__ or cause.__context__
-    status = getattr(error, "status_code", None)
-    message = str(getattr(error, "message", error)).partition("\nTraceback")[0]
-    return Declined(status if isinstance(status, int) else 500, message)
+
+class _Child:
+    """The process, which is started on first use and again if it has ended."""
+
+    def __init__(self) -> None:
+        # One thread does all the blocking work, in turn, for any number of event loops.
+        self._thread = ThreadPoolExecutor(1, "litellm")
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    async def connect(self) -> socket.socket:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._connect)
+
+    def _connect(self) -> socket.socket:
+        if self._running and self._running[0].poll() is not None:
+            self._running[1].close()
+            self._running = None
+        self._running = self._running or _spawn()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(self._running[1], [b"."], [theirs.fileno()])
+        return ours
+
+
+def _spawn() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    control, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.litellm_child"],
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            start_new_session=True,  # Ctrl-C must not cut the streams that Pleat lets finish.
+        )
+    if not control.recv(1):  # It writes one byte when it is ready.
+        control.close()
+        raise OSError(f"exit status {process.wait()}")
+    return process, control
+
+
+_child = _Child()

@@ -1,6 +1,7 @@
 """Ollama's native wire: the only one on which it can be told not to cut a prompt silently."""
 
 from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass
 
 import aiohttp
 import msgspec
@@ -9,11 +10,12 @@ from pleat.errors import PleatError, Reason
 from pleat.formats.json_fields import JsonObject, load_object
 from pleat.models.endpoint import Endpoint
 from pleat.models.interface import Request
-from pleat.models.providers import openai_body
+from pleat.models.providers.body import openai_body
 from pleat.models.providers.chunks import Broken, CallPiece, Choice, Chunk, Declined, Piece
 from pleat.models.providers.http import post
 from pleat.models.providers.lines import Lines
 
+_TEXT_PARTS = ("text", "input_text", "output_text")
 _OPTIONS = (
     "temperature",
     "top_p",
@@ -27,27 +29,34 @@ _OPTIONS = (
 )
 
 
+@dataclass
 class OllamaWire:
-    def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession) -> None:
-        self._endpoint = endpoint
-        self._session = session
-        self._url = endpoint.at_root("api/chat")
+    endpoint: Endpoint
+    session: aiohttp.ClientSession
+    window: int | None  # The size at which Ollama is to load the model, if not its own.
 
-    def stream(self, request: Request) -> AsyncGenerator[list[Chunk], None]:
+    def encode(self, request: Request) -> bytes:
         try:
-            body = _body(openai_body(request), request.max_output_tokens)
+            body = _body(openai_body(request), self.window)
         except (AttributeError, KeyError, TypeError):
             raise _cannot("read a part of this request that is not in OpenAI's format") from None
-        body |= {"model": self._endpoint.model, "stream": True, "truncate": False, "shift": False}
-        return post(self._session, self._endpoint, self._url, body, OllamaReader())
+        # `shift` stays unset, since some releases reload the model whenever clients differ on it.
+        body |= {"model": self.endpoint.model, "stream": True, "truncate": False}
+        return msgspec.json.encode(body)
+
+    def stream(self, body: bytes) -> AsyncGenerator[list[Chunk], None]:
+        url = self.endpoint.at_root("api/chat")
+        return post(self.session, self.endpoint, url, body, OllamaReader())
 
 
-def _body(source: JsonObject, max_output_tokens: int | None) -> JsonObject:
+def _body(source: JsonObject, window: int | None) -> JsonObject:
     options = {name: source[name] for name in _OPTIONS if source.get(name) is not None}
     if isinstance(options.get("stop"), str):
         options["stop"] = [options["stop"]]
-    if max_output_tokens:
-        options["num_predict"] = max_output_tokens
+    if limit := source.get("max_tokens") or source.get("max_completion_tokens"):
+        options["num_predict"] = limit
+    if window:
+        options["num_ctx"] = window
     called: dict[str, str] = {}
     body: JsonObject = {"messages": [_message(m, called) for m in source["messages"]]}
     body["options"] = options
@@ -71,8 +80,9 @@ def _message(source: JsonObject, called: dict[str, str]) -> JsonObject:
     role = "system" if source["role"] == "developer" else source["role"]
     message: JsonObject = {"role": role, "content": source["content"] or ""}
     if isinstance(parts := source["content"], list):
-        message["content"] = "\n".join(part["text"] for part in parts if part["type"] == "text")
-        message["images"] = [_image(part) for part in parts if part["type"] != "text"]
+        texts = [part["text"] for part in parts if part["type"] in _TEXT_PARTS]
+        message["content"] = "\n".join(texts)
+        message["images"] = [_image(part) for part in parts if part["type"] not in _TEXT_PARTS]
     if thinking := source.get("reasoning_content") or source.get("reasoning"):
         message["thinking"] = thinking
     for call in source.get("tool_calls", ()):

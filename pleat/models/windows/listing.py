@@ -1,6 +1,7 @@
 """Asking a server what its window is, and whether it is Ollama. No other host is contacted."""
 
 import asyncio
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=3)
 _MAX_BYTES = 16 << 20
 _FRESH_SECONDS = 60
 _UNSETTLED_SECONDS = 1
+_SMALLEST_OLLAMA_WINDOW = 2048
 _DOWN = object()
 
 
@@ -77,7 +79,9 @@ class Discovery:
     async def _ask(self) -> Listing:
         endpoint, model = self._endpoint, self._endpoint.model
         urls = {"ollama": endpoint.at_root("api/ps")}
-        if endpoint.is_openrouter:
+        if endpoint.provider == "anthropic":
+            urls = {"models": endpoint.at_root("v1/models").update_query(limit=1000)}
+        elif endpoint.is_openrouter or endpoint.wire == "litellm":
             urls = {"models": endpoint.at("models")}
         elif endpoint.wire == "openai":
             urls |= {
@@ -91,8 +95,16 @@ class Discovery:
         loaded = _at(pages, "ollama", "models")
         # A server that answers every path with its model list is not Ollama.
         ollama = isinstance(loaded, list) and pages["ollama"] != pages.get("models")
+        if ollama and window is None and await self._cuts_silently():
+            window = _SMALLEST_OLLAMA_WINDOW
         down = next(iter(pages.values())) is _DOWN
         return Listing(window, ollama or endpoint.wire == "ollama", down)
+
+    async def _cuts_silently(self) -> bool:
+        """Tell whether Ollama is too old to reject a long prompt, so that a guess must be low."""
+        page = await self._get(self._endpoint.at_root("api/version"))
+        version = tuple(map(int, re.findall(r"\d{1,9}", str(_at(page, "version")))[:3]))
+        return (0, 0, 0) < version < (0, 12, 6)  # A build from source is 0.0.0.
 
     async def _get(self, url: URL) -> Any:
         """A page's JSON, None when there is no such page, or `_DOWN`."""
@@ -142,6 +154,7 @@ def _windows(pages: dict[str, Any], model: str) -> list[Any]:
         _at(listed, "max_model_len"),
         _at(listed, "context_length"),
         _at(listed, "context_window"),
+        _at(listed, "max_input_tokens"),
         min(filter(plausible, tgi), default=None),
     ]
 

@@ -5,7 +5,6 @@ import json
 from contextlib import aclosing
 
 import pytest
-from structlog.testing import capture_logs
 
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import PleatError, Reason
@@ -86,17 +85,17 @@ async def test_a_long_run_of_one_token_is_an_answer(connect, served):
 
 
 async def test_usage_is_the_providers_in_the_cost_the_metrics_and_the_log(
-    connect, served, registry
+    connect, served, registry, logs
 ):
     served.script(Say("Yes", input_tokens=777))
     model = await connect(registry)
-    with capture_logs() as logs:
-        reply = await model.complete(request())
+    reply = await model.complete(request())
     usage = chat.Usage(input_tokens=777, output_tokens=2)
     assert reply.cost == chat.Cost(model="main", purpose="chat", spent=779, usage=usage)
     labels = {"model": "main", "purpose": "chat", "kind": "input"}
     assert registry.get_sample_value("pleat_model_tokens_total", labels) == 777
-    assert [(x["tenant"], x["user"], x["input_tokens"]) for x in logs] == [("shop", "u1", 777)]
+    [line] = logs("model_usage")
+    assert (line["tenant"], line["user"], line["input_tokens"]) == ("shop", "u1", 777)
 
 
 async def test_usage_is_never_estimated(connect, served):
@@ -230,7 +229,7 @@ async def test_the_event_loop_is_not_blocked(connect, served):
 
 async def test_every_collected_error_is_read_through_the_wire(connect, served):
     model = await connect()
-    is_openai = model._endpoint.wire == "openai"
+    is_openai = model.endpoint.wire == "openai"
     for case in shared_lines("cases/model_errors.jsonl"):
         if not case.get("ambiguous") and (is_openai or not case["in_stream"]):
             served.default = Raw(case["body"], case["status"])

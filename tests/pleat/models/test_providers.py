@@ -7,6 +7,7 @@ import pytest
 
 from pleat.errors import Reason
 from pleat.formats.openai import message_to_openai
+from pleat.models.providers.provider import REASONING_TOKENS
 from tests.pleat.models.asking import TOOL, delta, events, failure, request
 from tests.support.event_loop import eventually
 from tests.support.model_server import Gate, ModelServer, Raw, Refuse, Say
@@ -44,7 +45,7 @@ async def test_refused_fields_are_changed_and_that_is_remembered(model_server, o
     await model.complete(request(purpose="distill", temperature=0))
     served.calls.clear()
     await model.complete(request(purpose="summary", temperature=0))
-    assert [call.body["max_completion_tokens"] for call in served.calls] == [20]
+    assert [call.body["max_completion_tokens"] for call in served.calls] == [20 + REASONING_TOKENS]
     assert (await failure(model, temperature=0.5)).reason is Reason.MODEL_REJECTED
 
 
@@ -91,9 +92,8 @@ async def test_ollama_refuses_rather_than_cuts_however_it_is_addressed(open_one,
         served = ollama.model(window=200)
         model = await open_one(ollama.settings("m", wire, window=9000))
         error = await failure(model, "word " * 500)
-        await model.learn(error.rejection)
-        assert (error.reason, (await model.window()).tokens) == (Reason.CONTEXT_FULL, 200)
-        assert [(c.path, c.body["shift"]) for c in served.calls] == [("/api/chat", False)]
+        assert error.reason is Reason.CONTEXT_FULL
+        assert [(c.path, c.body["truncate"]) for c in served.calls] == [("/api/chat", False)]
 
 
 async def test_ollama_is_recognised_when_it_starts_after_pleat(open_one):
@@ -144,7 +144,6 @@ async def test_ollama_gets_the_request_in_its_own_words(model_server, open_one):
         "options": {"temperature": 0, "stop": ["END"], "num_predict": 20},
         "stream": True,
         "truncate": False,
-        "shift": False,
     }
 
 

@@ -64,10 +64,12 @@ async def test_with_none_listed_the_usual_variables_hold_and_labels_stay_bounded
 
 def test_long_prompts_and_cache_writes_have_their_own_prices():
     gemini = load_catalogue().entry("gemini", "gemini-2.5-pro")
-    assert gemini.dollars(Usage(input_tokens=200_000), 0) == pytest.approx(0.25)
-    assert gemini.dollars(Usage(input_tokens=400_000), 0) == pytest.approx(1.0)
+    assert gemini.dollars(Usage(input_tokens=200_000)) == pytest.approx(0.25)
+    assert gemini.dollars(Usage(input_tokens=400_000)) == pytest.approx(1.0)
     claude = load_catalogue().entry("anthropic", "claude-sonnet-4-5")
-    assert claude.dollars(Usage(input_tokens=1000), 1000) == pytest.approx(0.00375)
+    assert claude.dollars(Usage(input_tokens=1000, cache_write_tokens=1000)) == pytest.approx(
+        0.00375
+    )
 
 
 @pytest.mark.parametrize("bad", [{"api_key_env": "sk-s3cret"}, {"api_base": "s3cret:8080/v1"}])

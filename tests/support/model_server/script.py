@@ -1,15 +1,12 @@
 """What a scripted model is asked, and what it can be told to do."""
 
 import asyncio
-import functools
 import json
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
-
-import tiktoken
 
 from pleat.models.tokens import tokenizer_for
 
@@ -131,13 +128,7 @@ def count(messages: Sequence[Json], tools: Sequence[Json] = (), ratio: float = 1
 
 
 def tokens_in(text: str) -> int:
-    slices = (text[at : at + 20_000] for at in range(0, len(text), 20_000))
-    return sum(len(_encoding().encode_ordinary(piece)) for piece in slices)
-
-
-@functools.cache
-def _encoding() -> tiktoken.Encoding:
-    return tiktoken.get_encoding(tokenizer_for("").name)
+    return tokenizer_for("").count(text)
 
 
 def _texts(value: Any) -> list[str]:

@@ -1,0 +1,26 @@
+"""A request in OpenAI's format, which every wire starts from."""
+
+from pleat.chat.v1 import chat_pb2 as chat
+from pleat.formats.json_fields import JsonObject
+from pleat.formats.openai import NULL_CONTENT, message_to_openai, tool_to_openai
+from pleat.models.interface import Request
+
+_EMPTY: tuple[object, ...] = (None, "", [])
+
+
+def openai_body(request: Request) -> JsonObject:
+    body = {**request.params, "messages": [_message(message) for message in request.messages]}
+    if request.tools:
+        body["tools"] = [tool_to_openai(t, f"tools[{i}]") for i, t in enumerate(request.tools)]
+    return body
+
+
+def _message(message: chat.Message) -> JsonObject:
+    fields = message_to_openai(message)
+    if message.extra_json not in ("", NULL_CONTENT):
+        # Strict servers reject `"tool_calls": []` and `"name": null`.
+        fields = {k: v for k, v in fields.items() if k == "reasoning_content" or v not in _EMPTY}
+        if message.HasField("content") and not message.parts:
+            fields["content"] = message.content
+    fields.setdefault("content", None)
+    return fields
