@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-import structlog
 from sqlalchemy import Connection, Select, make_url
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
@@ -20,12 +19,11 @@ from pleat.config.database_url import checked_url, without_password
 from pleat.database.dialects import Postgres, Sqlite
 from pleat.database.revisions import Migrations
 from pleat.errors import PleatError, Reason, StartError
+from pleat.logs import log
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
 BULK_SECONDS = 600.0
-
-log = structlog.get_logger()
 
 
 class Database:

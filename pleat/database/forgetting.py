@@ -37,7 +37,7 @@ _OVERTAKEN = sa.select(
 
 def read_fence(connection: sa.Connection) -> int:
     """Return the fence. Read it before, or together with, anything that the call will build on."""
-    return connection.execute(sa.select(FENCE)).scalar_one()
+    return int(connection.execute(sa.select(FENCE)).scalar_one())
 
 
 def check_fence(connection: sa.Connection, key: tuple[str, ...], fence: int) -> None:

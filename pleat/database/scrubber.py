@@ -10,9 +10,10 @@ import threading
 import time
 from pathlib import Path
 
-import structlog
 from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError, OperationalError
+
+from pleat.logs import log
 
 SMALL_BYTES = 16 << 20  # Rebuilt in about a tenth of a second.
 DELAY_SECONDS = 600.0
@@ -51,7 +52,7 @@ class Scrubber:
             with self._engine.connect() as connection:
                 self._rebuild(connection)
         except DBAPIError as error:
-            structlog.get_logger().warning("database_rebuild_failed", cause=str(error.orig))
+            log.warning("database_rebuild_failed", cause=str(error.orig))
             self._put_off()
 
     def _rebuild(self, connection: Connection) -> None:
