@@ -1,4 +1,4 @@
-# One image for `serve context`, `serve distill` and `gateway`. BASE needs Python 3.11+ with venv.
+# One image for every `pleat` command. BASE needs Python 3.11+ with venv.
 ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS build

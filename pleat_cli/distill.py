@@ -12,13 +12,14 @@ from pleat_cli.dry_run import add_file_arguments, count, dry_run
 from pleat_cli.terminal import console, plain
 
 # The rest of a proposal's fields describe its place in the ledger, which is thrown away.
-_FIELDS = ("name", "value", "confidence", "turns", "evidence", "grounded")
+_FIELDS = ("name", "value", "confidence", "turns", "evidence", "grounded", "check", "retracts")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_arguments(parser)
     parser.add_argument("--model", default="", help="the model to ask (default: utility_model)")
     parser.add_argument("--instructions", default="", help="what is worth remembering")
+    parser.add_argument("--time-zone", default="", help="the user's, such as Europe/Oslo")
     parser.add_argument("--max-proposals", type=count, metavar="N", help="default: 10")
 
 
@@ -32,6 +33,7 @@ async def _propose(client: Client, chat: Chat, arguments: argparse.Namespace) ->
         model=arguments.model,
         instructions=arguments.instructions,
         max_proposals=arguments.max_proposals,
+        time_zone=arguments.time_zone,
     )
     result = as_dict(response)
     result["proposals"] = [{key: each.get(key) for key in _FIELDS} for each in result["proposals"]]
@@ -41,7 +43,11 @@ async def _propose(client: Client, chat: Chat, arguments: argparse.Namespace) ->
 def _show(result: JsonObject, chat: Chat, arguments: argparse.Namespace) -> None:
     for proposal in result["proposals"]:
         statement = plain(f"{proposal['name']}: {proposal['value']}", "bold")
-        if not proposal["grounded"]:
+        if proposal["retracts"]:
+            statement.append("  (retracts it)", "not bold cyan")
+        if proposal["check"] == "CHECK_DOUBTED":
+            statement.append("  (doubted: the user may not have said this)", "not bold yellow")
+        elif not proposal["grounded"]:
             statement.append("  (not in the quoted words)", "not bold yellow")
         console.print(statement)
         for found in proposal["evidence"]:

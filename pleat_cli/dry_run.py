@@ -1,18 +1,16 @@
-"""What `pleat fit` and `pleat distill` share: a service in this process that keeps nothing."""
+"""What `pleat fit` and `pleat distill` share: their file, and a call for each chat in it."""
 
 import argparse
-import contextlib
-import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 
 import uvloop
 
 from pleat.client import Client
 from pleat.errors import PleatError
 from pleat.formats.json_fields import JsonObject
-from pleat_app import embedded
 from pleat_app.process import configure_logs
 from pleat_app.settings import Settings
+from pleat_app.throwaway import throwaway
 from pleat_cli.chat_file import Chat, read_chats
 from pleat_cli.terminal import console, one_line, plain, print_json
 
@@ -36,7 +34,7 @@ def count(text: str) -> int:
 def dry_run(ask: Ask, show: Show, arguments: argparse.Namespace, settings: Settings) -> int:
     async def each_chat() -> None:
         chats = read_chats(arguments.file)
-        async with _throwaway(settings) as client:
+        async with throwaway(settings) as client:
             for number, (place, chat) in enumerate(chats.items()):
                 try:  # A tenant for each chat, so that one does not affect the next.
                     result = await ask(client.using(tenant=str(number)), chat, arguments)
@@ -56,17 +54,3 @@ def dry_run(ask: Ask, show: Show, arguments: argparse.Namespace, settings: Setti
         lines = map(one_line, error.message.split("\n"))
         raise PleatError(error.reason, "\n".join(lines)) from None
     return 0
-
-
-@contextlib.asynccontextmanager
-async def _throwaway(settings: Settings) -> AsyncIterator[Client]:
-    with tempfile.TemporaryDirectory(prefix="pleat-") as folder:
-        private = Settings(
-            database_url=f"sqlite:///{folder}/pleat.db",
-            limits=settings.limits,
-            models=settings.models,
-            context=settings.context.model_copy(update={"background_folds": False}),
-            distill=settings.distill,
-        )
-        async with embedded(private) as client:
-            yield client

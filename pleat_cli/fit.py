@@ -1,4 +1,4 @@
-"""`pleat fit`: shows what would be kept, shortened, folded or dropped."""
+"""`pleat fit`: shows what would be kept, shortened, folded or dropped, and what recalled."""
 
 import argparse
 from collections import Counter
@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help="the model to fit to (default: the file's)")
     parser.add_argument("--window", type=count, metavar="TOKENS", help="use at most this window")
     parser.add_argument("--no-compact", action="store_true", help="never fold, so call no model")
+    parser.add_argument("--no-recall", action="store_true", help="never recall hidden text")
     parser.add_argument("--all", action="store_true", help="list every message and detail")
 
 
@@ -48,32 +49,29 @@ async def _fit(client: Client, chat: Chat, arguments: argparse.Namespace) -> Jso
         max_output_tokens=chat.max_completion_tokens or chat.max_tokens,
         window=arguments.window,
         compact=False if arguments.no_compact else None,
+        recall=False if arguments.no_recall else None,
     )
     return {
         "model": model,
-        "fates": _fates([message["role"] for message in chat.messages], fitted.report),
+        "fates": _fates(len(chat.messages), fitted.report),
         "report": as_dict(fitted.report),
         "messages": fitted.messages,
     }
 
 
-def _fates(roles: list[str], report: FitReport) -> list[str]:
+def _fates(messages: int, report: FitReport) -> list[str]:
+    covered = range(report.summary.upto + 1) if report.HasField("summary") else ()
     fates = dict.fromkeys(report.shortened, "shortened")
     fates |= dict.fromkeys(report.dropped, "to fold" if report.fold_error else "dropped")
-    if report.HasField("summary"):
-        # Instructions and the user's current request are sent even from before the line.
-        request = max((i for i, role in enumerate(roles) if role == "user"), default=None)
-        for index, role in enumerate(roles[: report.summary.upto + 1]):
-            if role not in ("system", "developer") and index != request:
-                fates[index] = "folded"
-    return [fates.get(index, "kept") for index in range(len(roles))]
+    fates |= dict.fromkeys({*covered} - {*report.pinned}, "folded")
+    return [fates.get(index, "kept") for index in range(messages)]
 
 
 def _show(result: JsonObject, chat: Chat, arguments: argparse.Namespace) -> None:
     report, fates = result["report"], result["fates"]
     source = report["window_source"].removeprefix("WINDOW_SOURCE_").lower()
     totals = ", ".join(f"{n:,} {fate}" for fate, n in Counter[str](fates).items())
-    console.print(_table(chat, fates, arguments.all))
+    console.print(_table(chat, fates, set(report["recalled"]), arguments.all))
     console.print()
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="bold", no_wrap=True)
@@ -81,6 +79,8 @@ def _show(result: JsonObject, chat: Chat, arguments: argparse.Namespace) -> None
     facts.add_row("Model", plain(f"{result['model']}, window of {report['window']:,} ({source})"))
     facts.add_row("Tokens", f"{report['tokens_before']:,} before, {report['tokens_after']:,} sent")
     facts.add_row("Messages", totals)
+    if recalled := report["recalled"]:
+        facts.add_row("Recalled", "text from " + " ".join(f"#{index}" for index in recalled))
     if report["repairs"]:
         repairs = Counter(r["kind"].removeprefix("REPAIR_KIND_").lower() for r in report["repairs"])
         facts.add_row("Repairs", ", ".join(f"{n} {kind}" for kind, n in repairs.items()))
@@ -95,15 +95,18 @@ def _show(result: JsonObject, chat: Chat, arguments: argparse.Namespace) -> None
     console.print(facts)
 
 
-def _table(chat: Chat, fates: list[str], every: bool) -> Table:
+def _table(chat: Chat, fates: list[str], recalled: set[int], every: bool) -> Table:
     table = Table(box=None, pad_edge=False, expand=True)
     table.add_column("#", justify="right", style="dim")
     table.add_column("Fate")
     table.add_column("Role")
     table.add_column("Text", no_wrap=True, ratio=1)
-    for fate, group in groupby(range(len(fates)), fates.__getitem__):
+    runs = groupby(range(len(fates)), lambda index: (fates[index], index in recalled))
+    for (fate, is_recalled), group in runs:
         run, label = list(group), plain(fate, _STYLES[fate])
-        hidden = range(0) if every else range(run[0] + _ENDS, run[-1] + 1 - _ENDS)
+        if is_recalled:
+            label.append(", recalled", "magenta")
+        hidden = range(0) if every or is_recalled else range(run[0] + _ENDS, run[-1] + 1 - _ENDS)
         for index in run:
             message = chat.messages[index]
             if index not in hidden or len(hidden) == 1:

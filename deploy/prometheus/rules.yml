@@ -53,7 +53,7 @@ groups:
       - alert: PleatDroppingMessages
         expr: >
           sum(rate(pleat_context_dropped_messages_total[5m])) > 0
-          and sum(rate(pleat_context_folds_total{result=~"failure|suppressed"}[15m])) > 0
+          and sum(rate(pleat_context_folds_total{result=~"failure|no_summary|suppressed"}[15m])) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -72,6 +72,15 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The filter drops over 25% of the model's items for one reason.
+
+      - alert: PleatChecksFailing
+        expr: >
+          sum(rate(pleat_distill_checks_total{result="failed"}[1h]))
+          / sum(rate(pleat_distill_checks_total[1h])) > 0.25
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Over 25% of proposals reach reviewers unchecked, because the check fails.
 
       - alert: PleatReviewQueueOld
         expr: max(pleat_distill_queue_age_seconds) > 7 * 86400

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -48,6 +49,16 @@ def test_fit_gives_each_message_its_fate(pleat):
     covers = result["report"]["summary"]["covers"]
     assert result["fates"] == ["kept", *["folded"] * covers, *["kept"] * (62 - covers), "shortened"]
     assert "A summary." in json.dumps(result["messages"])
+
+
+def test_fit_shows_what_was_recalled(pleat):
+    chat = long_chat(30)
+    chat[10] = {"role": "user", "content": "My parrot is called Biscuit."}
+    chat[-1] = {"role": "user", "content": "What is my parrot called?"}
+    _, printed = pleat("fit", [chat], "--model=utility_model")
+    assert re.search(r"^ *10 +folded, recalled +user +My parrot", printed, re.M)
+    assert re.search(r"^Recalled +text from .*#10", printed, re.M)
+    assert fitted(pleat, chat, "--no-recall")["report"]["recalled"] == []
 
 
 def test_fit_without_folding_calls_no_model(pleat, model):

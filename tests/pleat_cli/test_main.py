@@ -43,7 +43,7 @@ def test_a_command_loads_only_what_it_needs(command, unwanted):
 
 def test_a_terminal_that_shows_only_ascii():
     chat = json.dumps([{"role": "user", "content": "Zürich"}])
-    run = [sys.executable, "-m", "pleat_cli", "fit", "-", "--model", "openai/gpt-4o"]
+    run = [sys.executable, "-m", "pleat_cli", "fit", "-", "--model", "openai/gpt-6-sol"]
     ascii_only = {"PYTHONIOENCODING": "ascii"}
     result = subprocess.run(run, input=chat, capture_output=True, text=True, env=ascii_only)
     assert r"Z\xfcrich" in result.stdout, result.stderr
