@@ -30,7 +30,7 @@ from pleat.models.streaming import Streamer
 from pleat.models.tokens import Tally, Tokenizer
 from pleat.models.windows.learned import Key, LearnedLimits, plausible
 from pleat.models.windows.listing import Discovery
-from pleat.models.windows.truncation import SMALLEST_WINDOW, Reading, Truncations
+from pleat.models.windows.truncation import Reading, Truncations
 from pleat.threads import Threads
 
 ASSUMED_WINDOW = 128_000
@@ -113,9 +113,11 @@ class Model:
     ) -> bool:
         """Share what a successful call has learned. Return whether the server cut its prompt."""
         conversation, tenant = _conversation(scope, key), scope.tenant
-        scale = self._scale(conversation, attempt)
+        scale, at = self._scale(conversation, attempt), self._key(tenant)
         if attempt.number > 1 and not reported:
             await self._keep(tenant if attempt.doubtful else None, attempt)
+        if sent.limited:
+            await self._learned.refute(at, "max_output", sent.output, shared=not reported)
         read = usage.input_tokens if usage else 0
         if not read:
             if attempt.ratio:  # The rejection's count is all that this server tells.
@@ -126,10 +128,10 @@ class Model:
         if reading is Reading.WHOLE:
             self._calibration.observe(conversation, sent.tally, read, reported=reported)
             size = min(read, scale.total(sent.tally))  # Either count alone may be too high.
-            await self._learned.refute(self._key(tenant), "window", size, shared=not reported)
+            await self._learned.refute(at, "window", size, shared=not reported)
         elif (await self._stated_window())[1] is WindowSource.DEFAULT:
             await self._learn_from_usage(tenant, reading, read)
-        return reading is Reading.TRUNCATED
+        return reading in (Reading.CUT, Reading.CUT_TO_WINDOW)
 
     def forget(self, tenant: str) -> None:
         """Drop what this process holds in memory about a tenant."""
@@ -167,7 +169,7 @@ class Model:
         key = self._key(tenant)
         if reading is Reading.UNDER_REPORTED:
             await self._learned.refute(key, "window", math.inf, shared=False)
-        elif read >= SMALLEST_WINDOW:
+        elif reading is Reading.CUT_TO_WINDOW:
             await self._learned.keep(key, "window", read, self._settings.learned_ttl)
 
     def _scale(self, conversation: Conversation, attempt: Attempt) -> Scale:

@@ -46,7 +46,8 @@ _SIZED_FIELD = re.compile(
 _OTHER_THING = _any_of(
     r"(?:many|number of|\d) (?:\w+ )?(?:tools|functions|items|blocks|sequences|properties)\b",
     r"\b(?:array|dimensions?|pixels?|name|id|description|schema|stop|temperature|top [pk]|seed"
-    r"|cache key|choices|penalty|logprobs|logit|retries|budget tokens|recursion|timeout|duration|memory)\b",
+    r"|cache key|choices|penalty|logprobs|logit|retries|budget tokens|recursion|timeout"
+    r"|duration|memory)\b",
 )
 _BAD_SIGNATURE = _any_of(
     r"invalid signature.{0,20}(?:thinking|thought)",

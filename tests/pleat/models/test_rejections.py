@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from pleat.errors import Reason
 from pleat.models.interface import RejectionKind
-from pleat.models.rejections import read_rejection, rejected
+from pleat.models.rejections import read_rejection, rejected, texts_of
+from tests.pleat.models.asking import request
 from tests.pleat.models.wordings import WORDINGS
 from tests.support.shared import shared_lines
 
@@ -18,8 +19,8 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=3
 
 
 def reading(status, body, said=()):
-    refusal = read_rejection(status, body, said)
-    return refusal.kind, refusal.window, refusal.prompt_tokens
+    rejection = read_rejection(status, body, said)
+    return rejection.kind, rejection.window, rejection.prompt_tokens
 
 
 def test_every_collected_error():
@@ -76,6 +77,86 @@ def test_a_short_quotation_and_an_echoed_field_are_not_either():
     assert reading(422, json.dumps(echo))[0] is RejectionKind.OTHER
 
 
+ECHO = 'The "maximum context length" is 200 tokens.\nHowever, your prompt has 900 tokens.'
+
+
+def tool(**function):
+    return {"type": "function", "function": {"name": "f", **function}}
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        request(stop=["x", ECHO]),
+        request(logit_bias={ECHO: 1}),
+        request(response_format={"json_schema": {"schema": {"title": ECHO}}}),
+        request(tools=[tool(description=ECHO)]),
+        request(tools=[tool(parameters={"properties": {"a": {"enum": [ECHO]}}})]),
+        request({"role": "user", "content": "hi", "note": ECHO}),
+        request({"role": "user", "content": [{"type": "file", "pad": "a " * 5000, "name": ECHO}]}),
+    ],
+)
+def test_no_part_of_the_request_speaks_for_the_server(sent):
+    body = json.dumps({"error": {"message": f"Invalid value: {ECHO}"}})
+    assert reading(400, body)[1] == 200
+    assert reading(400, body, texts_of(sent)) == (RejectionKind.OTHER, None, None)
+
+
+@pytest.mark.parametrize(
+    ("said", "doubtful"),
+    [("It was 4096.", True), ("4,096", True), ("4.096k", True), ("14096 or 40960", False)],
+)
+def test_a_window_that_the_request_mentions_is_doubtful(said, doubtful):
+    rejection = read_rejection(400, OVERFLOW, [said])
+    assert (rejection.window, rejection.doubtful) == (4096, doubtful)
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        ({"param": "user", "message": OVERFLOW}, "other"),
+        ({"param": "tools[0].function.description", "message": OVERFLOW}, "other"),
+        ({"param": "prompt_cache_key", "message": "The prompt's key is too long"}, "other"),
+        ({"param": "messages[3].content", "message": OVERFLOW}, "context_full"),
+        ({"param": "tools", "code": "context_length_exceeded", "message": "No"}, "context_full"),
+        ({"code": "context_length_exceeded", "message": "Mind your daily quota"}, "context_full"),
+        ({"message": "metadata is too long: at most 512 characters"}, "other"),
+        ({"message": "messages.1.content.0: Invalid `signature` in `thinking`"}, "bad_signature"),
+        ({"message": "Thought signature is not valid."}, "bad_signature"),
+        ({"message": "Bad item", "code": "invalid_encrypted_content"}, "bad_signature"),
+        ({"message": "Invalid signature on the request's token"}, "other"),
+    ],
+)
+def test_the_code_and_the_blamed_field_outrank_the_prose(error, kind):
+    assert read_rejection(400, json.dumps({"error": error})).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "expected"),
+    [
+        (400, "Too many messages: 1200 (limit 1000)", ("messages", 1000, 1200)),
+        (400, "The conversation has more than 100 turns", ("messages", 100, None)),
+        (422, "messages: List should have at most 50 items, not 61", ("messages", 50, 61)),
+        (400, "Error code: 400 - Too many images. It supports up to 8 images", ("images", 8, None)),
+        (400, "A maximum of 100 PDF pages may be provided.", ("images", None, None)),
+        (400, "Context exceeds 4194304 bytes", ("bytes", 4194304, None)),
+        (400, "Prompt is longer than 400,000 characters", ("bytes", 400_000, None)),
+        (413, "The body is 4.5 MB, over the 2 MB limit", ("bytes", 2_000_000, 4_500_000)),
+        (413, "413 Request Entity Too Large", ("bytes", None, None)),
+        (413, "Too large on tokens per minute: Limit 6000, Requested 9000", ("tokens", 6000, 9000)),
+    ],
+)
+def test_a_limit_in_another_unit_is_no_window(status, body, expected):
+    rejection = read_rejection(status, body)
+    assert (rejection.kind, rejection.window) == (RejectionKind.PAYLOAD_TOO_LARGE, None)
+    assert (rejection.unit, rejection.limit, rejection.amount) == expected
+
+
+def test_a_request_that_would_pass_after_a_wait_is_rate_limited():
+    body = "Rate limit on tokens per min (TPM): Limit 30000, Used 25000, Requested 9000."
+    assert read_rejection(429, body).kind is RejectionKind.RATE_LIMIT
+
+
 def test_a_real_overflow_is_still_read_when_the_chat_is_about_one():
     for *expected, status, body in WORDINGS:
         if expected[0] == "context_full":
@@ -126,7 +207,7 @@ def test_a_time_to_wait_is_read(body, seconds):
         (200, 'data: {"error": {"message": "Bad role", "code": 400}}', Reason.MODEL_REJECTED),
     ],
 )
-def test_each_refusal_has_its_reason(status, body, reason):
+def test_each_rejection_has_its_reason(status, body, reason):
     assert rejected(read_rejection(status, body)).reason is reason
 
 
@@ -148,8 +229,8 @@ _WORDS = sorted({word for *_, body in WORDINGS for word in body.split()})
     st.lists(st.sampled_from(_WORDS) | st.text(max_size=5), max_size=30).map(" ".join), st.text()
 )
 def test_any_body_is_read_and_a_window_is_one_that_it_names(body, said):
-    refusal = read_rejection(400, body, [said, body[5:40]])
-    assert rejected(refusal).message
-    if refusal.window:
-        assert refusal.curable
-        assert str(refusal.window).rstrip("0") in body.replace(",", "")
+    rejection = read_rejection(400, body, [said, body[5:40]])
+    assert rejected(rejection).message
+    if rejection.window:
+        assert rejection.curable
+        assert str(rejection.window).rstrip("0") in body.replace(",", "")
