@@ -40,6 +40,7 @@ class ChunkReader:
         self._scale = Scale()
         self._max_output: int | None = None
         self._truncations = 0
+        self._cut_to: int | None = None  # What the server read of a prompt that it truncated.
 
     async def room(self, needed: int = _SMALL_ROOM) -> int:
         """Return the tokens that a prompt and its answer may take together.
@@ -52,7 +53,7 @@ class ChunkReader:
         if firm := limits.firm_window:  # Only the plain count may rule a prompt out.
             needed = min(needed, int(max(firm, limits.scale.weigh(Size(firm))) * _FILL))
         room = max(int(limits.window * _FILL), needed)
-        shown = least(attempt.window, attempt.ceilings.tokens)
+        shown = least(attempt.window, attempt.ceilings.tokens, self._cut_to)
         if attempt.ratio:  # The count is the server's own, so the window binds it.
             shown = least(shown, firm)
         return min(room, int(shown * _FILL)) if shown else room
@@ -76,7 +77,8 @@ class ChunkReader:
         output = min(max_output_tokens, self._max_output or max_output_tokens)
         sizes = map(model.tokenizer.message_size, messages)
         tally = await self._threads.run(scope, lambda: Tally.of(sizes))
-        sent = Sent(tally=tally, output=output, limited=True)
+        size = self._scale.total(tally)
+        sent = Sent(tally=tally, floor=min(size // 2, SMALLEST_WINDOW), output=output, limited=True)
         try:
             reply = await model.complete(
                 Request(messages, scope, self._purpose, (), params, output)
@@ -90,8 +92,10 @@ class ChunkReader:
         if reply.cost:
             self.costs.append(reply.cost)
         if await model.accepted(scope, self._key, attempt, sent, usage) and usage:
-            self._shrink(self._scale.total(tally), usage.input_tokens)
+            self._shrink(size, usage.input_tokens)
             return None
+        if usage and usage.input_tokens < size * 0.6:
+            self._cut_to = None  # This server's usage is always low, so it had cut nothing.
         # The next chunk keeps the limits that were found, and gets its own attempts.
         self._attempt, self._truncations = structs.replace(attempt, number=1), 0
         return _without_reasoning(reply, messages)
@@ -107,8 +111,7 @@ class ChunkReader:
             )
         if read >= SMALLEST_WINDOW:
             doubt = min(size // 2, _SMALL_ROOM) if self._truncations == 1 else 0
-            ceilings = structs.replace(self._attempt.ceilings, tokens=max(read, doubt))
-            self._attempt = structs.replace(self._attempt, ceilings=ceilings)
+            self._cut_to = max(read, doubt)
 
 
 def _without_reasoning(reply: Reply, prompt: Sequence[chat.Message]) -> Reply:

@@ -1,6 +1,6 @@
 """What one attempt may send, and how a rejection shrinks the next. Plain values, with no I/O."""
 
-from dataclasses import dataclass
+import dataclasses
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -16,6 +16,7 @@ _GUESSES = (0.6, 0.5, 0.33, 0.25, 0.25)
 _SAFETY = 0.9  # Of a limit in tokens or bytes, which the server counts in its own way.
 _SHORT_ANSWER = 256
 _MOST = 2**31 - 1
+_PLAUSIBLE = range(128, 50_000_001)
 
 # These values travel in the `fit_token`, so a caller can forge them.
 Count = Annotated[int, Meta(ge=0, le=_MOST)]
@@ -62,7 +63,7 @@ class Sent(Struct, kw_only=True, frozen=True):
             raise ValueError("a count of tokens is out of range")
 
 
-@dataclass(slots=True)
+@dataclasses.dataclass(slots=True)
 class ModelLimits:
     """What one attempt is fitted to. Sizes are in the model's tokens."""
 
@@ -73,6 +74,11 @@ class ModelLimits:
     max_output: int | None = None  # The model's cap on an answer, or what a rejection left of it.
     must_limit_output: bool = False  # The server's default output limit was too high.
     ceilings: Ceilings = Ceilings()  # noqa: RUF009  It is frozen.
+
+
+def plausible(tokens: object) -> bool:
+    """Tell whether a number could be a model's window, or its cap on an answer."""
+    return isinstance(tokens, int) and tokens in _PLAUSIBLE
 
 
 def least(*limits: int | None) -> int | None:
@@ -87,12 +93,15 @@ def next_attempt(last: Attempt, sent: Sent, rejection: Rejection, scale: Scale) 
     """
     if not rejection.curable or last.number == MAX_ATTEMPTS:
         return None
+    if not plausible(rejection.window):
+        rejection = dataclasses.replace(rejection, window=None)
+    cap = rejection.max_output if plausible(rejection.max_output) else None
     attempt = replace(
         last,
         number=last.number + 1,
         rejection=rejection.kind,
         window=least(last.window, rejection.window),
-        output_cap=least(last.output_cap, rejection.max_output),
+        output_cap=least(last.output_cap, cap),
         doubtful=last.doubtful or rejection.doubtful,
     )
     match rejection.kind:

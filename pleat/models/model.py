@@ -28,7 +28,7 @@ from pleat.models.limits import Attempt, ModelLimits, Sent, least, next_attempt
 from pleat.models.rejections import rejected
 from pleat.models.streaming import Streamer
 from pleat.models.tokens import Tally, Tokenizer
-from pleat.models.windows.learned import Key, LearnedLimits, plausible
+from pleat.models.windows.learned import Key, LearnedLimits
 from pleat.models.windows.listing import Discovery
 from pleat.models.windows.truncation import Reading, Truncations
 from pleat.threads import Threads
@@ -159,9 +159,9 @@ class Model:
         key, longest = self._key(tenant), self._settings.learned_ttl
         stated, source = await self._stated_window()
         window, cap = attempt.window, attempt.output_cap
-        if window and plausible(window) and (window < stated or source is WindowSource.DEFAULT):
+        if window and (window < stated or source is WindowSource.DEFAULT):
             await self._learned.keep(key, "window", window, longest)
-        if cap and plausible(cap):
+        if cap:
             await self._learned.keep(key, "max_output", cap, longest)
 
     async def _learn_from_usage(self, tenant: str, reading: Reading, read: int) -> None:

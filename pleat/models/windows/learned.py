@@ -16,6 +16,7 @@ from cachetools import LRUCache
 
 from pleat.database import Database, insert
 from pleat.errors import PleatError
+from pleat.models.limits import plausible as plausible
 
 Kind = Literal["window", "max_output"]
 MIGRATIONS = Path(__file__).parents[1] / "migrations"
@@ -24,7 +25,6 @@ PROBATION_SECONDS = 60.0
 _GROWTH = 4
 _HISTORY_SECONDS = 86_400  # How long an ended limit still counts as named before.
 _CLOCK_SKEW = 10.0  # Between replicas.
-_PLAUSIBLE = range(128, 50_000_001)
 _CACHE_SECONDS = 1.0  # How long another replica's limit takes to arrive here.
 _PLEAT = "pleat"
 
@@ -70,10 +70,6 @@ _OF_MODEL = _limits.c.endpoint == sa.bindparam("at"), _limits.c.model == sa.bind
 _VISIBLE = sa.select(*(_limits.c[name] for name in Limit._fields)).where(
     *_OF_MODEL, sa.or_(_limits.c.witness == _PLEAT, _limits.c.witness == sa.bindparam("by"))
 )
-
-
-def plausible(window: object) -> bool:
-    return isinstance(window, int) and window in _PLAUSIBLE
 
 
 class LearnedLimits:

@@ -4,6 +4,7 @@ from prometheus_client import CollectorRegistry
 from pleat.database import Database
 from pleat.models.registry import open_models
 from pleat.models.settings import ModelSettings
+from pleat.threads import Threads
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def open_all(cleanup, sqlite_url):
         database = Database(url)
         cleanup.callback(database.close)
         settings = {name: ModelSettings(**section) for name, section in sections.items()}
-        opening = open_models(settings, database, registry or CollectorRegistry())
+        opening = open_models(settings, database, registry or CollectorRegistry(), Threads())
         return await cleanup.enter_async_context(opening)
 
     return open_all
