@@ -35,7 +35,7 @@ bench: install ## Measure Pleat beside its peers
 	@$(BIN)/python -m benchmarks
 
 test: install ## Run the tests that need only Python
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 test-postgres: ## Test on PostgreSQL (needs its server programs)
 test-browser: ## Test the gateway's pages (needs Chromium)

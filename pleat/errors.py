@@ -54,6 +54,10 @@ class PleatError(Exception):
         self.retry_after = None if retry_after is None else min(max(0, retry_after), 1e8)
         super().__init__(self.message)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Let it be pickled, as a worker process does to hand it to its parent."""
+        return PleatError, (self.reason, self.message), {"retry_after": self.retry_after}
+
 
 def invalid(field: str, problem: str) -> PleatError:
     return PleatError(Reason.INVALID_REQUEST, f"{field} {problem}")

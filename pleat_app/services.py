@@ -43,8 +43,9 @@ async def open_services(
         for name in ("database", "models", *names):
             await database.check(Path(str(files(_TABLES[name]))) / "migrations", name)
         await database.migrate(MIGRATIONS, "database")
-        models = await enter(open_models(settings.models, database, registry))
-        resources = Resources(database, models, registry, Threads())
+        threads = Threads()
+        models = await enter(open_models(settings.models, database, registry, threads))
+        resources = Resources(database, models, registry, threads)
         services = {}
         if "context" in names:
             services["context"] = await enter(open_context(settings.context, resources))

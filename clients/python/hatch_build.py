@@ -14,6 +14,7 @@ PARTS = (
     "pleat/formats/__init__.py",
     "pleat/formats/json_fields.py",
     "pleat/formats/openai.py",
+    "pleat/formats/usage.py",
     "pleat/chat",
     "pleat/context",
     "pleat/distill",

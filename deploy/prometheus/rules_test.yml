@@ -113,6 +113,22 @@ tests:
           - { labels: 'pleat:distill_dropped:rate5m{reason="schema"}', value: 1 }
           - { labels: 'pleat:distill_dropped:rate5m{reason="capped"}', value: 1 }
 
+  - name: checks that fail
+    interval: 1m
+    input_series:
+      - series: 'pleat_distill_checks_total{result="failed"}'
+        values: 0+1x60
+      - series: 'pleat_distill_checks_total{result="confirmed"}'
+        values: 0+2x60
+    alert_rule_test:
+      - { alertname: PleatChecksFailing, eval_time: 20m }
+      - alertname: PleatChecksFailing
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Over 25% of proposals reach reviewers unchecked, because the check fails.
+
   - name: a queue that nobody reviews
     interval: 1m
     input_series:

@@ -1,6 +1,6 @@
 """One method for each RPC. The protos' comments are the reference for every field."""
 
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from datetime import datetime
 from typing import Any, ClassVar, Literal, Self, TypeVar, Unpack
 
@@ -18,13 +18,13 @@ from pleat.client.values import (
     PromptOptions,
     Reply,
     bare_prompt,
-    usage_from_openai,
 )
 from pleat.context.v1 import context_pb2
 from pleat.distill.v1 import distill_pb2
 from pleat.errors import PleatError, Reason
 from pleat.formats.json_fields import dump
 from pleat.formats.openai import add_messages
+from pleat.formats.usage import read_usage
 
 Decision = Literal["approve", "reject", "dismiss", "reopen"]
 Status = Literal["pending", "approved", "rejected", "dismissed", "stale"]
@@ -36,7 +36,7 @@ _LARGEST_PAGE = 500
 class BaseClient:
     """What `Client` and `SyncClient` share: a transport, and who is calling."""
 
-    _connect: ClassVar[Callable[[str, str, Tls | None], Transport]] = Grpc
+    _connect: ClassVar[type[Grpc]] = Grpc
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class BaseClient:
         self.scope = Scope()
         self._metadata = _changed({}, token, None)
         self._timeout = timeout
-        self._transport = transport or type(self)._connect(context, distill, tls)
+        self._transport = transport or self._connect(context, distill, tls)
 
     def using(
         self,
@@ -96,7 +96,7 @@ class Client(BaseClient):
         await self.close()
 
     async def close(self) -> None:
-        """Close the connections, which the clients from `using` share, and cancel open calls."""
+        """Close the connections, which the clients from `using` share."""
         await self._transport.close()
 
     async def call(self, request: Message) -> Any:
@@ -172,12 +172,15 @@ class Client(BaseClient):
         return Fitted.of(await self.call(request))
 
     async def report_usage(self, fitted: Fitted, usage: Mapping[str, Any]) -> bool:
-        """Hand back the model's OpenAI-format `usage` for a `fit`, to calibrate token counts.
+        """Hand back the `usage` of OpenAI's or Anthropic's reply to a `fit`, to calibrate counts.
 
-        It returns True if the usage shows that the model server truncated the prompt.
+        It returns True if the usage shows that the model server truncated the prompt. Usage that
+        holds no counts is ignored.
         """
+        if (counts := read_usage(usage)) is None:
+            return False
         request = context_pb2.ReportUsageRequest(
-            scope=self.scope, fit_token=fitted.token, usage=usage_from_openai(usage)
+            scope=self.scope, fit_token=fitted.token, usage=counts
         )
         response: context_pb2.ReportUsageResponse = await self.call(request)
         return response.truncated_by_server
@@ -224,7 +227,7 @@ class Client(BaseClient):
         request = context_pb2.ExportRequest(scope=self.scope)
         return await self._every_page(request, context_pb2.ExportResponse())
 
-    async def forget_context(self, **target: Any) -> context_pb2.ForgetResponse:
+    async def forget_context(self, /, **target: Any) -> context_pb2.ForgetResponse:
         """Delete summaries and checkpoints, and return how many there were.
 
         Name one target: `conversation_id=…`, `whole_user=True` or `whole_tenant=True`.
@@ -411,7 +414,7 @@ class Client(BaseClient):
         request = distill_pb2.ExportRequest(scope=self.scope)
         return await self._every_page(request, distill_pb2.ExportResponse())
 
-    async def forget_facts(self, **target: Any) -> distill_pb2.ForgetResponse:
+    async def forget_facts(self, /, **target: Any) -> distill_pb2.ForgetResponse:
         """Delete facts and proposals, and return how many there were.
 
         Name one target: `fact_id=…`, `proposal_id=…` (if it is undecided), `conversation_id=…`,

@@ -100,22 +100,14 @@ def bare_prompt(scope: chat.Scope, options: PromptOptions) -> context.Prompt:
     )
 
 
-def usage_from_openai(usage: Mapping[str, Any]) -> chat.Usage:
-    read = usage.get("prompt_tokens_details") or {}
-    written = usage.get("completion_tokens_details") or {}
-    return chat.Usage(
-        input_tokens=usage["prompt_tokens"],
-        output_tokens=usage.get("completion_tokens", 0),
-        cached_tokens=read.get("cached_tokens", 0),
-        reasoning_tokens=written.get("reasoning_tokens", 0),
-    )
-
-
 def _usage_to_openai(usage: chat.Usage) -> JsonObject:
+    cache = {"cached_tokens": usage.cached_tokens}
+    if usage.cache_write_tokens:
+        cache["cache_write_tokens"] = usage.cache_write_tokens
     return {
         "prompt_tokens": usage.input_tokens,
         "completion_tokens": usage.output_tokens,
         "total_tokens": usage.input_tokens + usage.output_tokens,
-        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+        "prompt_tokens_details": cache,
         "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
     }

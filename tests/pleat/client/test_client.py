@@ -92,6 +92,7 @@ async def test_a_rejection_gives_a_smaller_prompt_and_usage_can_show_truncation(
     second = await client.fit(**prompt, rejection=(first, 400, refusal))
     assert second.report.tokens_after < second.report.window == 2000 < first.report.tokens_after
     assert await client.report_usage(first, {"prompt_tokens": 100})
+    assert not await client.report_usage(second, {"prompt_tokens": 0, "completion_tokens": 0})
     true_usage = {"prompt_tokens": second.report.tokens_after, "prompt_tokens_details": None}
     assert not await client.report_usage(second, true_usage)
 
