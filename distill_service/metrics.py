@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from distill_service.answers import CAUSES
 from distill_service.distiller import DROP_REASONS
+from distill_service.extract import CAUSES
 from distill_service.ledger.tables import now
-from distill_service.record import WITHHELD_REASONS, Record
+from distill_service.record import CHECK_RESULTS, WITHHELD_REASONS, Record
 from pleat.distill.v1 import distill_pb2 as pb
 
 _MAX_MODELS = 32  # With no models in the settings, requests choose the names.
@@ -32,6 +32,7 @@ class Metrics:
         self._withheld = counter("withheld", "Items that a later stage withheld.", "reason")
         self._answers = counter("usable_answers", "Answers that were a JSON array.")
         self._unusable = counter("unusable_answers", "Answers that could not be read.", "cause")
+        self._checks = counter("checks", "Proposals, by what their check found.", "result")
         self._proposals = counter("proposals", "Those that Distill gave or Propose stored.")
         self._decisions = counter("decisions", "Decisions of reviewers.", "decision")
         self._by_model = counter(
@@ -48,6 +49,7 @@ class Metrics:
             (self._dropped, DROP_REASONS),
             (self._withheld, WITHHELD_REASONS),
             (self._unusable, CAUSES),
+            (self._checks, CHECK_RESULTS),
             (self._decisions, _DECISIONS.values()),
         ):
             for value in values:
@@ -63,6 +65,7 @@ class Metrics:
             (self._dropped, record.dropped),
             (self._withheld, record.withheld),
             (self._unusable, record.unusable),
+            (self._checks, record.checks),
         ):
             for label, count in counts.items():
                 series.labels(label).inc(count)

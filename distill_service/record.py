@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 WITHHELD_REASONS = ("no_evidence", "secret", "known", "refused_before")
+CHECK_RESULTS = ("confirmed", "doubted", "repeated", "failed", "skipped")
 
 
 @dataclass
@@ -14,3 +15,4 @@ class Record:
     dropped: Counter[str] = field(default_factory=Counter)
     withheld: Counter[str] = field(default_factory=Counter)
     unusable: Counter[str] = field(default_factory=Counter)
+    checks: Counter[str] = field(default_factory=Counter)

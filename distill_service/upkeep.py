@@ -6,18 +6,15 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-import structlog
-
 from distill_service.ledger import deletion, listing
 from distill_service.ledger.tables import now
 from distill_service.metrics import Metrics
 from pleat.database import Database
+from pleat.logs import log
 
 _MEASURE_SECONDS = 30  # Other replicas change the queue too.
 _SWEEP_SECONDS = 600
 _REST = 50  # Times as long as a measurement took, so that a huge queue is counted seldom.
-
-log = structlog.get_logger()
 
 
 class Upkeep:
@@ -25,7 +22,7 @@ class Upkeep:
         self.queue_changed = asyncio.Event()
         self._database = database
         self._metrics = metrics
-        self._retention = retention_days and retention_days * 86_400
+        self._retention = (retention_days or 0) * 86_400
 
     async def run(self) -> None:
         await asyncio.gather(self._measure_forever(), self._sweep_forever())
@@ -41,17 +38,14 @@ class Upkeep:
                     await self.queue_changed.wait()
 
     async def _sweep_forever(self) -> None:
-        while True:
+        while self._retention:
             await _attempt(self._sweep)
-            await asyncio.sleep(min(_SWEEP_SECONDS, self._retention or _SWEEP_SECONDS))
+            await asyncio.sleep(min(_SWEEP_SECONDS, self._retention))
 
     async def _measure(self) -> None:
         self._metrics.queue(*await self._database.read(listing.queue))
 
     async def _sweep(self) -> None:
-        await self._database.write(deletion.drop_dead_runs)
-        if not self._retention:
-            return
         expire = partial(deletion.expire, now() - int(self._retention * 1_000_000))
         total = 0
         while count := await self._database.write(expire):

@@ -1,24 +1,20 @@
-"""A person's decision, checked and written in one transaction.
+"""A person's decision on a proposal, checked and written in one transaction.
 
-An approval replaces at most one value: the one that `replaces` showed. If that is no longer the
-fact's value, or another has appeared where there was none, the proposal becomes stale instead.
+An approval replaces or retracts at most one value: the one that the reviewer saw in `replaces`.
+If it would now hit another, nothing changes and the proposal becomes stale.
 """
 
-import uuid
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, exists, select
 
-from distill_service.ledger import listing, rows
-from distill_service.ledger.tables import facts, find_owner, is_waiting, now, proposals
-from distill_service.transcript import is_secret
-from distill_service.wording import fact_key
+from distill_service.core.keys import fact_key
+from distill_service.core.requests import check_no_secret
+from distill_service.ledger import facts, listing, rows, tables
+from distill_service.ledger.tables import BY_HAND, find_owner, is_live, now, proposals
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.errors import PleatError, Reason, invalid
-from pleat.text.secrets import redact
 
-WAITING = (pb.PROPOSAL_STATUS_PENDING, pb.PROPOSAL_STATUS_STALE)
-REFUSED = (pb.PROPOSAL_STATUS_REJECTED, pb.PROPOSAL_STATUS_DISMISSED)
 _OUTCOMES = {
     pb.DECISION_APPROVE: pb.PROPOSAL_STATUS_APPROVED,
     pb.DECISION_REJECT: pb.PROPOSAL_STATUS_REJECTED,
@@ -30,83 +26,111 @@ _OUTCOMES = {
 def resolve(request: pb.ResolveProposalRequest, connection: Connection) -> pb.Proposal:
     owner = find_owner(request.scope, connection, lock=True)
     row = listing.find(owner, request.id, connection, lock=True)
-    reopening = request.decision == pb.DECISION_REOPEN
-    if row.status not in (REFUSED if reopening else WAITING):
+    reopening, waiting = request.decision == pb.DECISION_REOPEN, row.waiting_since is not None
+    if reopening == waiting:
         status = pb.ProposalStatus.Name(row.status).removeprefix("PROPOSAL_STATUS_").lower()
-        advice = "Reopen it first." if row.status in REFUSED else "Nothing was changed."
+        advice = "Nothing was changed." if waiting else "Reopen it first."
         raise PleatError(Reason.ALREADY_DECIDED, f"The proposal is already {status}. {advice}")
-    changes: dict[str, Any] = {
+    decided = {
         "status": _OUTCOMES[request.decision],
         "waiting_since": now() if reopening else None,
         "decided_at": now(),
-        "reviewer": redact(request.reviewer),
-        "note": redact(request.note),
+        "reviewer": request.reviewer,
+        "note": request.note,
     }
     if reopening:
-        changes["replaces"] = rival(owner, row.name_key, row.batch, connection)
+        _reopen(row, decided, connection)
     elif request.decision == pb.DECISION_APPROVE:
-        shown = _fact(connection, owner=owner, name_key=row.name_key, proposal=row.replaces or 0)
-        # Values that were said together, such as two allergies, stand side by side.
-        beside = b"" if row.replaces else row.batch
-        current = row.replaces if shown else _newest_value(owner, row.name_key, beside, connection)
-        outdated = request.HasField("replaces") and request.replaces != (row.replaced_value or "")
-        if current and (outdated or not shown):
-            changes = {"status": pb.PROPOSAL_STATUS_STALE, "replaces": current}
-        else:
-            changes |= _approve(row, request, None if request.keep_both else shown, connection)
-    connection.execute(proposals.update().filter_by(seq=row.seq), changes)
+        _approve(row, decided, request, connection)
+    else:  # Refusing a retraction says that the fact holds today, not that it always will.
+        _update(row, decided | ({"fact_key": None} if row.retracts else {}), connection)
     return rows.proposal(listing.find(owner, request.id, connection))
-
-
-def rival(owner: int, name_key: bytes, batch: bytes, connection: Connection) -> int | None:
-    """The proposal that a new value would replace: the name's newest fact, or else pending one."""
-    waiting = (
-        select(proposals.c.seq)
-        .filter_by(owner=owner, name_key=name_key)
-        .where(is_waiting, proposals.c.batch != batch)
-        .order_by(proposals.c.seq.desc())
-        .limit(1)
-    )
-    return _newest_value(owner, name_key, batch, connection) or connection.scalar(waiting)
-
-
-def _newest_value(owner: int, name_key: bytes, batch: bytes, connection: Connection) -> int | None:
-    """The proposal behind the name's newest fact that is not of this batch."""
-    newest: int | None = connection.scalar(
-        select(facts.c.proposal)
-        .filter_by(owner=owner, name_key=name_key)
-        .join(proposals, proposals.c.seq == facts.c.proposal)
-        .where(proposals.c.batch != batch)
-        .order_by(facts.c.proposal.desc())
-        .limit(1)
-    )
-    return newest
 
 
 def _approve(
     row: Row[Any],
+    decided: dict[str, Any],
     request: pb.ResolveProposalRequest,
-    replaced: Row[Any] | None,
     connection: Connection,
-) -> dict[str, Any]:
+) -> None:
     edited = request.edited_value if request.HasField("edited_value") else None
-    if edited and is_secret(row.name, edited):
-        raise invalid("edited_value", "holds a secret, which is never stored")
+    if row.retracts and (edited or request.keep_both):
+        raise invalid("edited_value" if edited else "keep_both", "does not go with a retraction")
+    if edited:
+        check_no_secret("edited_value", row.name, edited)
+    rival = _rival(row, connection)
+    if rival and not _was_seen(rival, row, request):
+        _update(row, {"status": pb.PROPOSAL_STATUS_STALE, **_aimed_at(rival, row)}, connection)
+        return
+    decided |= {"fact_key": None, "edited_value": edited}
+    if row.retracts:
+        if rival:
+            decided |= {"expires_at": now(), **_aimed_at(rival, row)}
+            facts.make_current(rival.fact, _update(row, decided, connection), connection)
+        else:  # The fact has ended already.
+            _update(row, decided, connection)
+        return
+    replaced = None if request.keep_both else rival
     key = fact_key(row.name, edited or row.value)
-    if edited:  # Others were shown the value before its edit, so they may not replace this one.
-        waiting = proposals.update().filter_by(owner=row.owner, name_key=row.name_key)
-        connection.execute(
-            waiting.where(is_waiting).filter_by(replaces=row.seq), {"replaces": None}
-        )
-    value = {"fact_key": key, "proposal": row.seq}
-    if fact := _fact(connection, owner=row.owner, fact_key=key) or replaced:
-        connection.execute(proposals.update().filter_by(seq=fact.proposal), {"fact_key": None})
-        connection.execute(facts.update().filter_by(seq=fact.seq), value)
-        return {"fact": fact.seq, "replaces": fact.proposal, "edited_value": edited}
-    new = {"id": uuid.uuid4().hex, "owner": row.owner, "name_key": row.name_key, **value}
-    seq = connection.scalar(facts.insert().returning(facts.c.seq), new)
-    return {"fact": seq, "replaces": None, "edited_value": edited}
+    twin = facts.find(row.owner, tables.facts.c.fact_key == key, connection)
+    target = twin if twin and (twin.live or not replaced) else replaced
+    if target and target.live:
+        decided["replaces"] = target.seq
+    elif request.keep_both and not rival:  # The pending value that it was to replace may stay too.
+        decided["replaces"] = None
+    facts.make_current(target and target.fact, _update(row, decided, connection), connection)
 
 
-def _fact(connection: Connection, **columns: object) -> Row[Any] | None:
-    return connection.execute(select(facts).filter_by(**columns)).first()
+def _reopen(row: Row[Any], decided: dict[str, Any], connection: Connection) -> None:
+    if row.fact:
+        fact = facts.find(row.owner, tables.facts.c.seq == row.fact, connection)
+        if fact and fact.seq != row.seq:
+            message = "The fact has changed since this approval, so it cannot be undone. Edit it."
+            raise PleatError(Reason.ALREADY_DECIDED, message)
+        _update(row, {"fact": None, "edited_value": None, "expires_at": None}, connection)
+        facts.step_back(row.fact, connection)
+    key = fact_key(row.name, row.value)
+    taken = exists().where(proposals.c.owner == row.owner, proposals.c.fact_key == key)
+    if not row.retracts and not connection.scalar(select(taken)):
+        decided["fact_key"] = key
+    rival = _rival(row, connection)
+    _update(row, decided | (_aimed_at(rival, row) if rival else {}), connection)
+
+
+def _rival(row: Row[Any], connection: Connection) -> Row[Any] | None:
+    """Return the current row of the fact that approving this proposal would replace."""
+    shown = connection.scalar(select(proposals.c.fact).filter_by(seq=row.replaces or 0))
+    if shown or row.retracts:
+        return facts.find(row.owner, (tables.facts.c.seq == shown) & is_live(), connection)
+    # While this one waited, another may have been approved that was offered in its place.
+    other = proposals.alias("other")
+    conflicts = other.c.replaces == row.seq
+    if not row.checked:  # Then the name is all there is to go by. Values said together can coexist.
+        conflicts |= (other.c.name_key == row.name_key) & (other.c.batch != row.batch)
+    changed = select(other.c.fact).where(
+        other.c.owner == row.owner,
+        other.c.status.in_([pb.PROPOSAL_STATUS_APPROVED, BY_HAND]),
+        other.c.decided_at > row.created_at,
+        conflicts,
+    )
+    return facts.find(row.owner, tables.facts.c.seq.in_(changed) & is_live(), connection)
+
+
+def _was_seen(rival: Row[Any], row: Row[Any], request: pb.ResolveProposalRequest) -> bool:
+    if request.HasField("replaces"):
+        return request.replaces == rows.value(rival)
+    # The row follows a reviewer's edit of the value that it points at, which nobody may have seen.
+    edited = rival.edited_value and rival.decided_at > row.waiting_since
+    unwarned = row.status == pb.PROPOSAL_STATUS_PENDING
+    return rows.value(rival) == row.replaced_value and not (edited and unwarned)
+
+
+def _aimed_at(rival: Row[Any], row: Row[Any]) -> dict[str, Any]:
+    """Return the columns that show a reviewer what the proposal would now replace or retract."""
+    ended = {"name": rival.name, "name_key": rival.name_key, "value": rows.value(rival)}
+    return {"replaces": rival.seq, **(ended if row.retracts else {})}
+
+
+def _update(row: Row[Any], columns: dict[str, Any], connection: Connection) -> Row[Any]:
+    query = proposals.update().filter_by(seq=row.seq).values(columns)
+    return connection.execute(query.returning(proposals)).one()

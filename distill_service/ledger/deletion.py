@@ -1,28 +1,27 @@
 """Forgetting on request, and expiry of what nobody decided."""
 
-import re
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
+from distill_service.core.evidence import masked, words_to_mask
 from distill_service.ledger import rows
+from distill_service.ledger.facts import step_back
 from distill_service.ledger.tables import (
+    BY_HAND,
     facts,
     find_owner,
     is_scope,
+    is_waiting,
     marks,
-    now,
     owners,
     proposals,
-    runs,
 )
-from distill_service.wording import fact_key
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.errors import PleatError, Reason
 
-FORGOTTEN = "[forgotten]"
 EXPIRY_BATCH = 500
-_DEAD_RUN_MICROSECONDS = 3600 * 1_000_000
 
 
 def forget(request: pb.ForgetRequest, connection: Connection) -> pb.ForgetResponse:
@@ -33,7 +32,18 @@ def forget(request: pb.ForgetRequest, connection: Connection) -> pb.ForgetRespon
     owner = find_owner(request.scope, connection, lock=True)
     if request.fact_id:
         return _forget_fact(owner, request.fact_id, connection)
-    return _forget_conversation(owner, request.conversation_id, connection)
+    if request.proposal_id:
+        which: ColumnElement[bool] = (proposals.c.id == request.proposal_id) & is_waiting
+    else:
+        its = {"owner": owner, "conversation_id": request.conversation_id}
+        connection.execute(marks.delete().filter_by(**its))
+        which = proposals.c.conversation_id == request.conversation_id
+    gone = _delete(owner, which, connection)
+    # A fact whose current value went takes the last one that another conversation gave it.
+    points_at = select(facts.c.seq).filter_by
+    orphans = [r.fact for r in gone if connection.scalar(points_at(seq=r.fact, proposal=r.seq))]
+    deleted = sum(not step_back(fact, connection) for fact in orphans)
+    return pb.ForgetResponse(facts=deleted, proposals=_proposed(gone))
 
 
 def expire(before: int, connection: Connection) -> int:
@@ -43,79 +53,52 @@ def expire(before: int, connection: Connection) -> int:
     return connection.execute(proposals.delete().where(proposals.c.seq.in_(some), overdue)).rowcount
 
 
-def drop_dead_runs(connection: Connection) -> None:
-    connection.execute(runs.delete().where(runs.c.expires_at < now() - _DEAD_RUN_MICROSECONDS))
-
-
 def _forget_owners(which: ColumnElement[bool], connection: Connection) -> pb.ForgetResponse:
     theirs = select(owners.c.seq).where(which)
     connection.execute(select(func.count()).select_from(theirs.with_for_update().subquery()))
-    fact_count, proposal_count = (
-        connection.execute(table.delete().where(table.c.owner.in_(theirs))).rowcount
-        for table in (facts, proposals)
+    proposed = proposals.delete().where(
+        proposals.c.owner.in_(theirs), proposals.c.status != BY_HAND
+    )
+    response = pb.ForgetResponse(
+        facts=connection.execute(facts.delete().where(facts.c.owner.in_(theirs))).rowcount,
+        proposals=connection.execute(proposed).rowcount,
     )
     connection.execute(owners.delete().where(which))
-    return pb.ForgetResponse(facts=fact_count, proposals=proposal_count)
+    return response
 
 
 def _forget_fact(owner: int, fact_id: str, connection: Connection) -> pb.ForgetResponse:
-    fact = connection.scalar(
-        facts.delete().filter_by(id=fact_id, owner=owner).returning(facts.c.seq)
-    )
-    if fact is None:
+    deleting = facts.delete().filter_by(id=fact_id, owner=owner).returning(facts.c.seq)
+    if (fact := connection.scalar(deleting)) is None:
         raise PleatError(Reason.NOT_FOUND, "This scope has no fact with that id.")
-    # Any running Propose may have shown it to a model.
-    connection.execute(runs.delete().filter_by(owner=owner))
-    history = connection.execute(proposals.delete().filter_by(fact=fact).returning(proposals)).all()
-    for version in history:
-        _unquote(version, connection)
-    return pb.ForgetResponse(facts=1, proposals=len(history))
+    gone = _delete(owner, proposals.c.fact == fact, connection)
+    _unquote(owner, gone, connection)
+    return pb.ForgetResponse(facts=1, proposals=_proposed(gone))
 
 
-def _unquote(version: Row[Any], connection: Connection) -> None:
-    """Take a value out of its conversation's other evidence: one sentence can give two facts."""
-    value = re.compile(rf"(?<![a-z0-9'’]){re.escape(version.value.strip())}(?![a-z0-9])", re.I)
-    own = {evidence.quote for evidence in rows.load_evidence(version.evidence)}
-    others = select(proposals.c.seq, proposals.c.evidence).filter_by(
-        owner=version.owner, conversation_id=version.conversation_id
-    )
-    for seq, stored in connection.execute(others).all():
-        quotes = rows.load_evidence(stored)
-        for evidence in quotes:
-            masked, found = value.subn(FORGOTTEN, evidence.quote)
-            evidence.quote = FORGOTTEN if evidence.quote in own and not found else masked
-        if (changed := rows.dump_evidence(quotes)) != stored:
-            connection.execute(proposals.update().filter_by(seq=seq), {"evidence": changed})
+def _delete(owner: int, which: ColumnElement[bool], connection: Connection) -> list[Row[Any]]:
+    """Delete some rows, and the retractions that hold a copy of their values."""
+    theirs = proposals.delete().filter_by(owner=owner).returning(proposals)
+    chosen = select(proposals.c.seq).filter_by(owner=owner).where(which).correlate(None)
+    retractions = theirs.where(proposals.c.retracts, proposals.c.replaces.in_(chosen))
+    return [*connection.execute(retractions), *connection.execute(theirs.where(which))]
 
 
-def _forget_conversation(
-    owner: int, conversation_id: str, connection: Connection
-) -> pb.ForgetResponse:
-    its = {"owner": owner, "conversation_id": conversation_id}
-    for table in (runs, marks):
-        connection.execute(table.delete().filter_by(**its))
-    gone = connection.execute(
-        proposals.delete().filter_by(**its).returning(proposals.c.seq, proposals.c.fact)
-    ).all()
-    orphans = [
-        fact
-        for seq, fact in gone
-        if fact and connection.scalar(select(facts.c.seq).filter_by(seq=fact, proposal=seq))
-    ]
-    deleted = sum(not _step_back(fact, connection) for fact in orphans)
-    return pb.ForgetResponse(facts=deleted, proposals=len(gone))
+def _unquote(owner: int, history: Sequence[Row[Any]], connection: Connection) -> None:
+    """Mask a fact in all of the user's evidence, since any message may have mentioned it."""
+    values = [value for row in history for value in (row.value, row.edited_value) if value]
+    quotes = [each.quote for row in history for each in rows.load_evidence(row.evidence)]
+    patterns = words_to_mask(values, quotes)
+    others = select(proposals.c.seq, proposals.c.evidence).filter_by(owner=owner)
+    for seq, stored in connection.execute(others.where(proposals.c.status != BY_HAND)).all():
+        evidence = rows.load_evidence(stored)
+        before = [each.quote for each in evidence]
+        for each in evidence:
+            each.quote = masked(each.quote, patterns)
+        if [each.quote for each in evidence] != before:
+            changed = {"evidence": rows.dump_evidence(evidence)}
+            connection.execute(proposals.update().filter_by(seq=seq), changed)
 
 
-def _step_back(fact: int, connection: Connection) -> bool:
-    """Give a fact the last value that another conversation gave it. False if the fact is gone."""
-    history = select(proposals).filter_by(fact=fact).order_by(proposals.c.decided_at.desc())
-    if last := connection.execute(history).first():
-        key = fact_key(last.name, last.edited_value or last.value)
-        twin = connection.scalar(select(facts.c.seq).filter_by(owner=last.owner, fact_key=key))
-        if twin in (None, fact):
-            value = {"fact_key": key, "proposal": last.seq}
-            connection.execute(facts.update().filter_by(seq=fact), value)
-            return True
-        connection.execute(proposals.update().filter_by(fact=fact), {"fact": twin})
-    connection.execute(facts.delete().filter_by(seq=fact))
-    return False
+def _proposed(gone: Sequence[Row[Any]]) -> int:
+    return sum(row.status != BY_HAND for row in gone)

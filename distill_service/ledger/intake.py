@@ -1,52 +1,58 @@
-"""What has been read, and which candidates become pending."""
+"""Records which messages have been read, and stores candidates as pending proposals."""
 
 import uuid
 from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, select
 
-from distill_service.distiller import Proposal
-from distill_service.evidence import Support
-from distill_service.ledger import rows
-from distill_service.ledger.decisions import REFUSED, rival
-from distill_service.ledger.runs import Run, hold
-from distill_service.ledger.tables import facts, marks, now, proposals
-from distill_service.transcript import Turn
-from distill_service.wording import digest, fact_key, name_key, terms
+from distill_service.core.keys import digest, name_key
+from distill_service.core.matching import Candidate
+from distill_service.core.transcript import Turn
+from distill_service.ledger import facts, rows, tables
+from distill_service.ledger.tables import (
+    REFUSED,
+    fence_key,
+    find_owner,
+    is_live,
+    is_waiting,
+    make_owner,
+    marks,
+    now,
+    proposals,
+)
+from pleat.chat.v1 import chat_pb2 as chat
 from pleat.database import insert
+from pleat.database.forgetting import check_fence
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.formats.json_fields import dump
 
 _MARKS_PER_QUERY = 1000
-_SENTENCE_TERMS = 8
 
 
 @dataclass(frozen=True)
 class Job:
-    """`batch` stands for the user's side of the transcript, and the instructions."""
+    """One call of Propose."""
 
-    run: Run
-    batch: bytes
+    scope: chat.Scope
+    conversation_id: str
+    batch: bytes  # A digest of the user's side of the transcript, and of the instructions.
     instructions: str
     model: str
     cap: int
+    said_at: int
+    fence: int
 
     def read_mark(self, turn: Turn) -> bytes:
         return digest(turn.identity, "read", self.instructions)
 
 
-@dataclass(frozen=True)
-class Candidate:
-    proposal: Proposal
-    support: Support
-
-
 def unread(job: Job, turns: Sequence[Turn], connection: Connection) -> set[int]:
-    """The indexes of those that were never read, or were read under a lower cap that bit."""
+    """Return the indexes of the turns that were never read, or were read under a lower cap."""
     indexes = {job.read_mark(turn): turn.index for turn in turns}
-    for mark, capped_at in _find_marks(job.run, list(indexes), connection).items():
+    owner = find_owner(job.scope, connection)
+    for mark, capped_at in _find_marks(owner, job, list(indexes), connection).items():
         if capped_at is None or capped_at >= job.cap:
             del indexes[mark]
     return set(indexes.values())
@@ -55,86 +61,120 @@ def unread(job: Job, turns: Sequence[Turn], connection: Connection) -> set[int]:
 def add(
     job: Job,
     candidates: Sequence[Candidate],
+    read: Sequence[Turn],
     unread: Container[int],
-    finished: Sequence[Turn],
     capped: bool,
     connection: Connection,
 ) -> Counter[str]:
-    """Store one part's candidates and mark it as read. Counts what became of each."""
-    hold(job.run, connection)
-    in_batch = select(func.count()).where(rows.in_batch(job.run, job.batch))
-    room = job.cap - connection.execute(in_batch).scalar_one()
+    """Store the best candidates, mark the turns as read, and count what became of each."""
+    check_fence(connection, fence_key(job.scope, job.conversation_id), job.fence)
+    owner = make_owner(job.scope, connection)
+    earlier = select(proposals.c.doubted, ~proposals.c.grounded).where(_in_batch(owner, job))
+    ranks = Counter(map(tuple, connection.execute(earlier)))
     fates: Counter[str] = Counter()
-    for candidate in candidates:
-        fates[_admit(job, candidate, unread, fates["stored"] < room, connection)] += 1
-    read = [job.read_mark(turn) for turn in finished if turn.index in unread]
-    _set_marks(job.run, read, job.cap if capped or fates["capped"] else None, connection)
+    for candidate in sorted(candidates, key=lambda each: each.rank):
+        # A message gives a fact once, so what was forgotten or has expired does not come back.
+        sources = [turn for turn in candidate.support.sources if turn.index in unread]
+        gave = [digest(turn.identity, candidate.key) for turn in sources]
+        fate = candidate.withheld or _earlier_fate(owner, candidate, connection)
+        if not fate and len(_find_marks(owner, job, gave, connection)) == len(gave):
+            fate = "known"
+        # Worse ones that a failed call left behind take no place from those that its retry finds.
+        if not fate and sum(n for rank, n in ranks.items() if rank <= candidate.rank) >= job.cap:
+            fates["capped"] += 1
+            continue
+        if not fate:
+            _insert(owner, job, candidate, connection)
+            ranks[candidate.rank] += 1
+        _set_marks(owner, job, gave, None, connection)
+        fates[fate or "stored"] += 1
+    done = [job.read_mark(turn) for turn in read if turn.index in unread]
+    _set_marks(owner, job, done, job.cap if capped or fates["capped"] else None, connection)
     return fates
 
 
-def _admit(
-    job: Job, candidate: Candidate, unread: Container[int], has_room: bool, connection: Connection
-) -> str:
-    run, proposal, support = job.run, candidate.proposal, candidate.support
-    key = fact_key(proposal.name, proposal.value)
-    # A message gives a fact once, so what was forgotten or has expired does not come back.
-    gave = [digest(turn.identity, key) for turn in support.sources if turn.index in unread]
-    fate = _earlier_fate(run.owner, key, proposal.value, connection)
-    if not fate and len(_find_marks(run, gave, connection)) == len(gave):
-        fate = "known"
-    if not fate and not has_room:
-        return "capped"
-    _set_marks(run, gave, None, connection)
-    if fate:
-        return fate
-    name, moment = name_key(proposal.name), now()
-    connection.execute(
-        proposals.insert(),
-        {
-            "id": uuid.uuid4().hex,
-            "owner": run.owner,
-            "tenant": run.tenant,
-            "conversation_id": run.conversation_id,
-            "batch": job.batch,
-            "name_key": name,
-            "fact_key": key,
-            "name": proposal.name,
-            "value": proposal.value,
-            "confidence": proposal.confidence,
-            "turns": dump(proposal.turns or []),
-            "evidence": rows.dump_evidence(support.quotes),
-            "grounded": support.grounded,
-            "model": job.model,
-            "status": pb.PROPOSAL_STATUS_PENDING,
-            "replaces": rival(run.owner, name, job.batch, connection),
-            "created_at": moment,
-            "waiting_since": moment,
-        },
+def waiting(job: Job, connection: Connection) -> list[pb.Proposal]:
+    """Return the undecided proposals that this transcript gave, best first."""
+    query = rows.PROPOSALS.where(_in_batch(find_owner(job.scope, connection), job))
+    found = sorted(connection.execute(query), key=lambda r: (r.doubted, not r.grounded, r.seq))
+    return [rows.proposal(row) for row in found if row.waiting_since]
+
+
+def _in_batch(owner: int, job: Job) -> ColumnElement[bool]:
+    return (
+        (proposals.c.owner == owner)
+        & (proposals.c.conversation_id == job.conversation_id)
+        & (proposals.c.batch == job.batch)
     )
-    return "stored"
 
 
-def _earlier_fate(owner: int, key: bytes, value: str, connection: Connection) -> str | None:
-    """For the same key it only names the reason: a duplicate would break a unique index."""
-    if connection.scalar(select(facts.c.seq).filter_by(owner=owner, fact_key=key)):
+def _earlier_fate(owner: int, candidate: Candidate, connection: Connection) -> str | None:
+    """Look again for the same name and value, which may have arrived while the model was asked."""
+    key = candidate.key
+    if facts.find(owner, (tables.facts.c.fact_key == key) & is_live(), connection):
         return "known"
-    status = connection.scalar(select(proposals.c.status).filter_by(owner=owner, fact_key=key))
-    if status is not None:
-        return "refused_before" if status in REFUSED else "known"
-    return "refused_before" if _refused_under_another_name(owner, value, connection) else None
+    twin = connection.execute(select(proposals).filter_by(owner=owner, fact_key=key)).first()
+    if twin and twin.status in REFUSED:
+        return "refused_before"
+    comes_true = twin and twin.doubted and candidate.check == pb.CHECK_CONFIRMED
+    return "known" if twin and not comes_true else None
 
 
-def _refused_under_another_name(owner: int, value: str, connection: Connection) -> bool:
-    """A short value means something else under another name. A whole sentence does not."""
-    if len(terms(value)) < _SENTENCE_TERMS:
-        return False
-    same = select(proposals.c.seq).filter_by(owner=owner, value=value)
-    return connection.scalar(same.where(proposals.c.status.in_(REFUSED)).limit(1)) is not None
+def _insert(owner: int, job: Job, candidate: Candidate, connection: Connection) -> None:
+    proposal, moment = candidate.proposal, now()
+    replaces = candidate.replaces and candidate.replaces.seq
+    evidence = [
+        pb.Evidence(index=turn.index, role=turn.role, speaker=turn.speaker, quote=turn.text)
+        for turn in candidate.support.quotes
+    ]
+    row = {
+        "id": uuid.uuid4().hex,
+        "owner": owner,
+        "tenant": job.scope.tenant,
+        "conversation_id": job.conversation_id,
+        "batch": job.batch,
+        "name_key": name_key(proposal.name),
+        "fact_key": candidate.key,
+        "name": proposal.name,
+        "value": proposal.value,
+        "confidence": proposal.confidence,
+        "turns": dump(proposal.turns or []),
+        "evidence": rows.dump_evidence(evidence),
+        "grounded": candidate.grounded,
+        "checked": bool(candidate.check),
+        "doubted": candidate.check == pb.CHECK_DOUBTED,
+        "retracts": candidate.retracts,
+        "model": job.model,
+        "status": pb.PROPOSAL_STATUS_PENDING,
+        "replaces": replaces
+        if candidate.check
+        else _namesake(owner, job, proposal.name, connection),
+        "said_at": job.said_at,
+        "created_at": moment,
+        "waiting_since": moment,
+    }
+    # A doubted twin gives way: "Should I move to Bath?" was followed by "I moved to Bath".
+    connection.execute(proposals.delete().filter_by(owner=owner, fact_key=candidate.key))
+    connection.execute(proposals.insert(), row)
 
 
-def _find_marks(run: Run, wanted: list[bytes], connection: Connection) -> dict[bytes, int | None]:
+def _namesake(owner: int, job: Job, name: str, connection: Connection) -> int | None:
+    """Return what an unchecked value would replace: the name's newest fact, or else pending one."""
+    older = (proposals.c.batch != job.batch) & (proposals.c.said_at <= job.said_at)
+    key = name_key(name)
+    if fact := facts.find(owner, (tables.facts.c.name_key == key) & older & is_live(), connection):
+        return int(fact.seq)
+    pending = select(proposals.c.seq).filter_by(owner=owner, name_key=key, retracts=False)
+    newest = pending.where(is_waiting, older).order_by(proposals.c.seq.desc()).limit(1)
+    seq: int | None = connection.scalar(newest)
+    return seq
+
+
+def _find_marks(
+    owner: int, job: Job, wanted: list[bytes], connection: Connection
+) -> dict[bytes, int | None]:
     query = select(marks.c.mark, marks.c.capped_at).filter_by(
-        owner=run.owner, conversation_id=run.conversation_id
+        owner=owner, conversation_id=job.conversation_id
     )
     return {
         row.mark: row.capped_at
@@ -145,10 +185,12 @@ def _find_marks(run: Run, wanted: list[bytes], connection: Connection) -> dict[b
     }
 
 
-def _set_marks(run: Run, new: list[bytes], capped_at: int | None, connection: Connection) -> None:
+def _set_marks(
+    owner: int, job: Job, new: list[bytes], capped_at: int | None, connection: Connection
+) -> None:
     if new:
         upsert = insert(connection, marks).on_conflict_do_update(
             index_elements=marks.primary_key, set_={"capped_at": capped_at}
         )
-        row = {"owner": run.owner, "conversation_id": run.conversation_id, "capped_at": capped_at}
+        row = {"owner": owner, "conversation_id": job.conversation_id, "capped_at": capped_at}
         connection.execute(upsert, [{**row, "mark": mark} for mark in new])

@@ -1,5 +1,8 @@
 """The ledger's tables. Times are microseconds since 1970.
 
+A fact's history is its rows in `proposals`, and `facts` points at the current one. A value that a
+person added or edited is such a row too, with the status `BY_HAND`.
+
 Every write for a scope first locks its row in `owners`, and deleting that row deletes the rest.
 A `seq` is never used twice, so one that points at a deleted row finds nothing.
 """
@@ -20,12 +23,18 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     func,
     select,
     text,
 )
 
 from pleat.chat.v1 import chat_pb2 as chat
+from pleat.database import insert
+from pleat.distill.v1 import distill_pb2 as pb
+
+BY_HAND = pb.PROPOSAL_STATUS_UNSPECIFIED
+REFUSED = (pb.PROPOSAL_STATUS_REJECTED, pb.PROPOSAL_STATUS_DISMISSED)
 
 metadata = MetaData()
 _SEQ = BigInteger().with_variant(Integer, "sqlite")
@@ -57,7 +66,7 @@ proposals = Table(
     Column("conversation_id", Text, nullable=False),
     Column("batch", LargeBinary, nullable=False),  # The transcript that it was proposed for.
     Column("name_key", LargeBinary, nullable=False),
-    Column("fact_key", LargeBinary),  # Null once it is history, so that the value can come back.
+    Column("fact_key", LargeBinary),  # Null once approved, when `facts` takes over the key.
     Column("name", Text, nullable=False),
     Column("value", Text, nullable=False),
     Column("confidence", Double),
@@ -73,13 +82,20 @@ proposals = Table(
     Column("reviewer", Text),
     Column("note", Text),
     Column("edited_value", Text),
-    Column("fact", _SEQ),  # The approved proposals of a fact are its history.
+    Column("fact", _SEQ),  # The fact whose history it is part of.
+    Column("checked", Boolean, nullable=False, server_default=false()),
+    Column("doubted", Boolean, nullable=False, server_default=false()),
+    Column("retracts", Boolean, nullable=False, server_default=false()),
+    Column("said_at", BigInteger, nullable=False, server_default="0"),
+    Column("expires_at", BigInteger),  # When the fact ends, while this is its current row.
     Index("distill_proposals_id", "id", unique=True),
     Index("distill_proposals_once", "owner", "fact_key", unique=True),
-    Index("distill_proposals_owner", "owner", "seq"),
-    Index("distill_proposals_owner_status", "owner", "status", "seq"),
-    Index("distill_proposals_tenant", "tenant", "seq"),
-    Index("distill_proposals_tenant_status", "tenant", "status", "seq"),
+    Index("distill_proposals_owner", "owner", "doubted", "seq"),
+    Index("distill_proposals_owner_status", "owner", "status", "doubted", "seq"),
+    Index("distill_proposals_owner_decided", "owner", "status", "decided_at", "seq"),
+    Index("distill_proposals_tenant", "tenant", "doubted", "seq"),
+    Index("distill_proposals_tenant_status", "tenant", "status", "doubted", "seq"),
+    Index("distill_proposals_tenant_decided", "tenant", "status", "decided_at", "seq"),
     Index("distill_proposals_batch", "owner", "conversation_id", "batch"),
     Index("distill_proposals_fact", "fact"),
     Index(
@@ -123,24 +139,18 @@ marks = Table(
     Column("capped_at", Integer),  # The cap that kept some of the message's facts out.
 )
 
-runs = Table(
-    "distill_runs",
-    metadata,
-    Column("seq", _SEQ, primary_key=True),
-    _owner(),
-    Column("conversation_id", Text, nullable=False),
-    Column("queue", LargeBinary, nullable=False),
-    Column("expires_at", BigInteger, nullable=False),
-    Index("distill_runs_queue", "owner", "queue", "seq"),
-    sqlite_autoincrement=True,
-)
-
 is_waiting = proposals.c.waiting_since.is_not(None)
 final_value = func.coalesce(proposals.c.edited_value, proposals.c.value)
+current = facts.join(proposals, proposals.c.seq == facts.c.proposal)
 
 
 def now() -> int:
     return time.time_ns() // 1000
+
+
+def is_live() -> ColumnElement[bool]:
+    """Return the condition that a fact's current row has not expired."""
+    return proposals.c.expires_at.is_(None) | (proposals.c.expires_at > now())
 
 
 def is_scope(scope: chat.Scope) -> ColumnElement[bool]:
@@ -148,6 +158,23 @@ def is_scope(scope: chat.Scope) -> ColumnElement[bool]:
 
 
 def find_owner(scope: chat.Scope, connection: Connection, *, lock: bool = False) -> int:
-    """0, which owns nothing, for a scope that has stored nothing."""
+    """Return the scope's number. It is 0, which owns nothing, if the scope has stored nothing."""
     query = select(owners.c.seq).where(is_scope(scope))
     return connection.scalar(query.with_for_update() if lock else query) or 0
+
+
+def make_owner(scope: chat.Scope, connection: Connection) -> int:
+    """Return the scope's number, and lock its row, which is made if need be."""
+    owner: int = connection.execute(
+        insert(connection, owners)
+        .values(tenant=scope.tenant, user_id=scope.user)
+        # An update that changes nothing, for its lock and its result.
+        .on_conflict_do_update(index_elements=["tenant", "user_id"], set_={"user_id": scope.user})
+        .returning(owners.c.seq)
+    ).scalar_one()
+    return owner
+
+
+def fence_key(scope: chat.Scope, conversation_id: str = "") -> tuple[str, ...]:
+    """Return the key by which a Forget finds the calls that it must stop."""
+    return "distill", scope.tenant, scope.user, conversation_id

@@ -92,5 +92,5 @@ async def test_a_small_window_asks_again_for_no_more_than_it_can_hold(serve, mod
         "distill", models={"utility_model": model_server.settings("u", window=1200)}
     )
     assert (await pleat.client.propose(CHAT)).proposals
-    first, second = model_server.model("u").calls
+    first, second = model_server.model("u").calls[:2]
     assert "at most 15." in first.text and "at most 5." in second.text

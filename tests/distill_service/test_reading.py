@@ -43,7 +43,7 @@ async def test_only_the_new_part_is_read_with_its_question(ledger, conversation_
         [*chat, user("Yes")], ("diet", "vegan", 12), conversation_id=conversation_id
     )
     assert shown(ledger.model.calls[1]) == [10, 11, 12]
-    assert response.proposals[0].grounded
+    assert [each.index for each in response.proposals[0].evidence] == [11, 12]
 
 
 async def test_a_chat_without_a_word_from_the_user_costs_no_call(ledger):

@@ -1,0 +1,1 @@
+"""The service's logic, as pure functions: no event loop, clock, database, network or metrics."""

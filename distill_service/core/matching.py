@@ -1,0 +1,182 @@
+"""How a proposal stands to what the ledger already has."""
+
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from distill_service.core.evidence import Finder, Support
+from distill_service.core.keys import digest, fact_key, normalised
+from distill_service.core.transcript import Transcript, Turn
+from distill_service.distiller import Proposal
+from pleat.distill.v1 import distill_pb2 as pb
+from pleat.text.ranking import Index, terms
+
+Relation = Literal["repeats", "adds", "replaces", "ends"]
+
+_MAX_RELATED = 3
+_MAX_SHOWN = 150
+_SENTENCE = 40  # Characters. A shorter value means something else under another name.
+
+# One thing goes by many names, and "I moved" shares no word with `city`. Names are mostly English,
+# since the extraction prompt is.
+_SYNONYMS = (
+    "city town village country location address residence home hometown live move relocate",
+    "job work occupation profession career role employer employment company workplace retire",
+    "diet dietary food eat meat vegetarian vegan",
+    "allergy allergic intolerance intolerant",
+    "health condition illness disease diagnosis medical",
+    "pet animal dog cat",
+    "family child children kid son daughter",
+    "marital relationship partner spouse wife husband married divorced",
+    "car vehicle drive",
+    "hobby interest pastime",
+    "age born birthday birthdate",
+    "education school university degree study student",
+    "language speak",
+)
+_SUBJECTS = {term: number for number, words in enumerate(_SYNONYMS) for term in terms(words)}
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    """A fact's value, a pending proposal or a refusal."""
+
+    standing: Literal["fact", "pending", "refused"]
+    seq: int
+    key: bytes
+    name: str
+    value: str
+    said_at: int
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An item that passed the filter and has evidence, on its way to the ledger."""
+
+    proposal: Proposal
+    support: Support
+    related: Sequence[Known] = ()  # What the check compares it with.
+    check: pb.Check.ValueType = pb.CHECK_UNSPECIFIED
+    replaces: Known | None = None
+    retracts: bool = False
+    withheld: str | None = None
+
+    @property
+    def key(self) -> bytes:
+        key = fact_key(self.proposal.name, self.proposal.value)
+        return digest(key, "retracts") if self.retracts else key
+
+    @property
+    def needs_check(self) -> bool:
+        return bool(self.related) or not (self.withheld or self.check)
+
+    @property
+    def grounded(self) -> bool:
+        return self.check == pb.CHECK_CONFIRMED if self.check else self.support.holds_value
+
+    @property
+    def rank(self) -> tuple[bool, bool]:
+        """Sorts grounded candidates first, and doubted ones last."""
+        return self.check == pb.CHECK_DOUBTED, not self.grounded
+
+
+class Search:
+    """Ranks names and values against a text. It holds no text, and threads may share it."""
+
+    def __init__(self, facts: Iterable[tuple[str, str]]) -> None:
+        self._index = Index()
+        for name, value in facts:
+            self._index.add([*_with_subjects(name), *terms(value)])
+        self._index.scores({})  # Sorts it, after which a search changes nothing.
+
+    @property
+    def size(self) -> int:
+        return self._index.size
+
+    def best(self, text: str) -> list[int]:
+        """Return the positions of the facts that match, best first."""
+        return self._index.best(_with_subjects(text))
+
+
+class Matcher:
+    """Matches one call's proposals with what was known when it began."""
+
+    def __init__(
+        self, known: Sequence[Known], transcript: Transcript, unread: Container[int]
+    ) -> None:
+        self._known = known
+        self._by_key = {each.key: each for each in reversed(known)}
+        self._refused_sentences = {
+            normalised(each.value): each
+            for each in known
+            if each.standing == "refused" and len(each.value) >= _SENTENCE
+        }
+        self._search = Search((each.name, each.value) for each in known)
+        self._transcript = transcript
+        self._unread = unread
+
+    def to_show(self, turns: Sequence[Turn]) -> list[Known]:
+        """Return what extraction should know: what these turns touch on, and then the newest."""
+        best = self._search.best("\n".join(turn.text for turn in turns if turn.by_user))
+        shown = dict.fromkeys([*best[:_MAX_SHOWN], *range(min(len(self._known), _MAX_SHOWN))])
+        return [self._known[position] for position in shown][:_MAX_SHOWN]
+
+    def screen(
+        self, proposals: Iterable[Proposal], shown: Sequence[Turn]
+    ) -> tuple[list[Candidate], list[str]]:
+        """Return the candidates, best first, and the reasons for which the rest are withheld."""
+        finder = Finder(self._transcript, shown)
+        results = [self._screen(proposal, finder) for proposal in proposals]
+        candidates = [each for each in results if isinstance(each, Candidate)]
+        reasons = [each for each in results if isinstance(each, str)]
+        return sorted(candidates, key=lambda each: each.rank), reasons
+
+    def _screen(self, proposal: Proposal, finder: Finder) -> Candidate | str:
+        name, value = proposal.name, proposal.value
+        # The name counts too: `hunter2` is a secret under `password`.
+        if self._transcript.redactor.holds_secret(f"{name}: {value}"):
+            return "secret"
+        if not all(normalised(text) and "\0" not in text for text in (name, value)):
+            return "no_evidence"
+        same = self._by_key.get(fact_key(name, value))
+        same = same or self._refused_sentences.get(normalised(value))
+        if same and same.standing == "fact":
+            # Extraction restates a fact that a new message may have ended. The check finds out.
+            support = finder.support(proposal, among=self._unread)
+            if not support or support.by_others:
+                return "known"
+            return Candidate(proposal, support, [same], withheld="known")
+        if not (support := finder.support(proposal)):
+            return "no_evidence"
+        if same or not any(turn.index in self._unread for turn in support.sources):
+            return Candidate(proposal, support, withheld=_as_repeat_of(same))
+        if support.by_others:
+            return Candidate(proposal, support, check=pb.CHECK_DOUBTED)
+        best = self._search.best(f"{name} {value}")[:_MAX_RELATED]
+        # A fact comes first, since it is what an approval would replace.
+        related = sorted((self._known[n] for n in best), key=lambda each: each.standing != "fact")
+        return Candidate(proposal, support, related)
+
+
+def relate(candidate: Candidate, known: Known, relation: Relation, said_at: int) -> Candidate:
+    """Apply what the check said of a candidate and a related item. Returns it as it is for none."""
+    # What was said earlier corrects nothing that was said later, and a refusal is not a value.
+    open_to_change = known.said_at <= said_at and known.standing != "refused"
+    if relation == "ends" and open_to_change and known.standing == "fact":
+        ended = replace(candidate.proposal, name=known.name, value=known.value)
+        return Candidate(ended, candidate.support, (), pb.CHECK_CONFIRMED, known, retracts=True)
+    if relation == "repeats":
+        return replace(candidate, withheld=_as_repeat_of(known))
+    if relation == "replaces" and open_to_change:
+        return replace(candidate, replaces=known)
+    return candidate
+
+
+def _as_repeat_of(known: Known | None) -> str:
+    return "refused_before" if known and known.standing == "refused" else "known"
+
+
+def _with_subjects(text: str) -> list[int]:
+    """Return the text's terms, and one more for each that belongs to a group of synonyms."""
+    found = terms(text)
+    return [*found, *(_SUBJECTS[term] for term in found if term in _SUBJECTS)]
