@@ -9,7 +9,7 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry
 
 from context_service.service import open_service as open_context
-from distill_service.service import open_service as open_distill
+from distill_service.rpc import open_service as open_distill
 from pleat.database import MIGRATIONS, Database
 from pleat.models.registry import open_models
 from pleat.server.access import Access
