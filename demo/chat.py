@@ -1,16 +1,19 @@
-"""The demo's conversation: the chat page's sample, and then a large tool result."""
+"""The demo's conversation: the chat page's sample, a large tool result, and a question."""
 
 import json
 from importlib.resources import files
 
 from pleat.formats.json_fields import JsonObject
 
+QUESTION = "Thanks. Remind me: which city do I live in?"
+ANSWERED_IN = 1  # The index of the only message that says, which is the first to be folded.
+
 _TOWNS = ("Porto", "Esposende", "Viana do Castelo", "Ponte de Lima", "Caminha", "Valença")
 
 
 def long_chat() -> list[JsonObject]:
     sample = json.loads((files("pleat_gateway") / "pages/chat/sample.json").read_bytes())
-    *history, question = sample
+    history = sample[:-1]
     search = {"name": "find_rooms", "arguments": '{"month": "May"}'}
     rooms = [
         {"town": _TOWNS[n % 6], "beds": 1 + n % 3, "eur": 38 + n * 7 % 40, "garage": n % 4 > 0}
@@ -25,5 +28,5 @@ def long_chat() -> list[JsonObject]:
             "tool_calls": [{"id": "call_2", "type": "function", "function": search}],
         },
         {"role": "tool", "tool_call_id": "call_2", "content": json.dumps(rooms, indent=2)},
-        question,
+        {"role": "user", "content": QUESTION},
     ]

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from google.protobuf.message import Message
 from rich.padding import Padding
 
-from demo.chat import long_chat
+from demo.chat import ANSWERED_IN, QUESTION, long_chat
 from pleat.client import Client, Delta, FitReport, Reply
 from pleat.context.v1.context_pb2 import RejectionKind, WindowSource
-from pleat.distill.v1.distill_pb2 import ProposeResponse
+from pleat.distill.v1.distill_pb2 import CHECK_DOUBTED, ProposeResponse
 from pleat_cli.terminal import console, plain
 
 
@@ -18,7 +18,8 @@ async def fit_and_answer(client: Client, window: int | None) -> None:
     largest = max(len(m["content"]) for m in messages if m["role"] == "tool")
     _heading("1. A chat that is too long")
     _line(f"{len(messages)} messages, with a tool result of {largest:,} characters.")
-    _line(f"The last one asks: {messages[-1]['content']}")
+    _line(f"The last one asks: {QUESTION}")
+    _line(f"Only message {ANSWERED_IN} says: {messages[ANSWERED_IN]['content']}", "dim")
 
     _heading("2. Chat")
     async for event in client.chat(
@@ -55,19 +56,19 @@ async def propose_and_decide(client: Client) -> None:
         return
 
     _heading("5. A person decides")
-    kept, *_, refused = first.proposals
+    kept, *_, rejected = first.proposals
     await client.resolve_proposal(kept.id, "approve", reviewer="demo")
-    await client.resolve_proposal(refused.id, "reject", reviewer="demo")
+    await client.resolve_proposal(rejected.id, "reject", reviewer="demo")
     _line(f"Approved: {kept.name} = {kept.value}")
-    _line(f"Rejected: {refused.name} = {refused.value}")
+    _line(f"Rejected: {rejected.name} = {rejected.value}")
     _line(f"Facts now: {'; '.join(f'{f.name} = {f.value}' for f in await client.list_facts())}")
 
     _heading("6. Propose, when the user says the rejected thing in a new chat")
-    repeated = [{"role": "user", "content": refused.value}]
+    repeated = [{"role": "user", "content": rejected.value}]
     _line(repeated[0]["content"], "dim")
     again = await client.propose(repeated, conversation_id="again", max_proposals=1)
     _show_proposals(again)
-    back = any(proposal.value == refused.value for proposal in again.proposals)
+    back = any(proposal.value == rejected.value for proposal in again.proposals)
     _line(f"The rejected value {'came back under another name' if back else 'is not among them'}.")
 
 
@@ -83,7 +84,7 @@ def show_metrics(page: str) -> None:
 def _show_attempt(report: FitReport) -> None:
     if report.rejection:
         kind = RejectionKind.Name(report.rejection).removeprefix("REJECTION_KIND_")
-        _line(f"The model server refused it: {kind}.", "red")
+        _line(f"The model server rejected it: {kind}.", "red")
     source = WindowSource.Name(report.window_source).removeprefix("WINDOW_SOURCE_").lower()
     _line(
         f"Attempt {report.attempts}: window {report.window:,} ({source}), sends "
@@ -91,11 +92,14 @@ def _show_attempt(report: FitReport) -> None:
         f"messages folded, {len(report.shortened)} shortened, {len(report.dropped)} dropped. "
         + report.fold_error
     )
+    if report.recalled:
+        _line(f"Recalled word for word, from messages {', '.join(map(str, report.recalled))}.")
 
 
 def _show_proposals(response: ProposeResponse) -> None:
     for proposal in response.proposals:
         doubt = "" if proposal.grounded else " (not in the user's words)"
+        doubt += " (the check doubts it)" if proposal.check == CHECK_DOUBTED else ""
         _line(f"{proposal.name} = {proposal.value}{doubt}", "bold")
         _line(f"message {proposal.evidence[0].index}: {proposal.evidence[0].quote}", "dim", 4)
     _line(f"Dropped: {', '.join(_counts(response.dropped))}")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from demo.cache import installed
-from demo.chat import long_chat
+from demo.chat import ANSWERED_IN, long_chat
 from demo.local_model import local_model
 from demo.processes import free_port, running
 from pleat.client import Delta, FitReport
@@ -71,12 +71,14 @@ async def test_an_overflow_is_recovered_and_the_window_is_kept(serve, model):
     assert (last.window, last.window_source) == (WINDOW, context.WINDOW_SOURCE_LEARNED)
     # So tiny a model sometimes rambles until its summary is cut off, and that must be reported.
     assert last.summary.text or (last.fold_error and last.dropped)
-    assert "PT-48213-K" in " ".join([last.summary.text, *last.details])
+    assert ANSWERED_IN <= last.summary.upto or ANSWERED_IN in last.dropped
+    assert ANSWERED_IN in last.recalled
     assert "".join(e.text for e in events if isinstance(e, Delta)) == reply.message["content"] != ""
     assert not reply.report.truncated_by_server
 
     fitted = await pleat.client.fit(long_chat(), **prompt | {"compact": False})
     assert fitted.report.window == WINDOW
+    assert all(fact in str(fitted.messages) for fact in ("I live in Leeds", "PT-48213-K"))
 
 
 async def test_the_window_is_discovered_and_the_count_calibrated(serve, model):
