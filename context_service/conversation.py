@@ -1,71 +1,130 @@
-"""A request's transcript together with what is stored about it."""
+"""A call's transcript together with its checkpoint, and the caches that make opening one cheap."""
 
 from collections.abc import Callable
-from datetime import datetime
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
-from google.protobuf.timestamp_pb2 import Timestamp
+from cachetools import TTLCache
 
-from context_service import effort
-from context_service.record import Claim, Record, Summary
-from context_service.store import Key, Store, Superseded
-from context_service.transcript import Transcript
+from context_service.core.checkpoint import Checkpoint
+from context_service.core.fit import Workspace
+from context_service.core.notes import Notes
+from context_service.core.transcript import Outline, Transcript
+from context_service.store import Key, Store
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.context.v1 import context_pb2 as context
+from pleat.errors import PleatError, Reason
+from pleat.formats import prefixes
+from pleat.threads import Threads
 
 T = TypeVar("T")
+QUICK_BYTES = 32_000  # Reading and counting this much takes a few milliseconds.
+_QUICK_MESSAGES = 2500  # And so does a pass over this many.
+_OUTLINE_BYTES = 500  # For each message, with its note.
+_MOST_OUTLINES, _MOST_WORKSPACES = 64 << 20, 256 << 20
+_WORKSPACE_SECONDS = 600
 
 
+@dataclass
+class Seen:
+    """What one turn leaves for the next, which sends the same bytes and some more."""
+
+    outline: Outline
+    spare: tuple[str, int, int] = ("", 0, 0)  # A model and window, and the tokens that were left.
+
+
+@dataclass
 class Conversation:
     """`transcript` holds no cleared message, so nothing that is given it can send or store one."""
 
-    def __init__(
-        self, store: Store, given: chat.Conversation, whole: Transcript, key: Key, record: Record
-    ) -> None:
-        self.scope = given.scope
-        self.labels = {"tenant": key.tenant, "user": key.user_id, "conversation_id": given.id}
-        self.key = key
-        self.record = record
-        self.whole = whole
-        self.hidden = record.cleared.hides(whole) if record.cleared else 0
-        self.transcript = whole.after(self.hidden)
-        self.forgotten = False  # Since this call began. It may then store nothing more.
-        self._store = store
-        self._given = given
+    scope: chat.Scope
+    id: str
+    key: Key
+    whole: Transcript
+    checkpoint: Checkpoint
+    fence: int
+    store: Store
+    size: int  # In bytes,
+    new: int  # and how many of them no earlier turn has read.
+    seen: Seen
 
-    @classmethod
-    async def open(cls, store: Store, given: chat.Conversation) -> "Conversation":
-        whole = await effort.run(lambda: Transcript.of(given.messages))
-        key = Key.of(given, whole)
-        return cls(store, given, whole, key, await store.load(key))
-
-    async def reloaded(self) -> "Conversation":
-        record = await self._store.load(self.key)
-        fresh = Conversation(self._store, self._given, self.whole, self.key, record)
-        fresh.forgotten = self.forgotten or self.record.epoch not in ("", record.epoch)
-        return fresh
-
-    async def update(self, change: Callable[[Record], T]) -> T:
-        if self.forgotten:
-            raise Superseded
-        self.record, result = await self._store.update(self.key, self.record, change)
-        return result
+    def __post_init__(self) -> None:
+        marker = self.checkpoint.cleared
+        self.transcript = self.whole.after(marker.hides(self.whole) if marker else 0)
 
     @property
-    def claim(self) -> Claim | None:
-        return self.record.claim(self.transcript)
+    def labels(self) -> dict[str, str]:
+        return {"tenant": self.key.tenant, "user": self.key.user, "conversation_id": self.id}
 
-    def shown(self, summary: Summary | None) -> context.Summary | None:
-        """The summary as callers see it or, without one, the clear marker."""
-        covers = self.hidden + (summary.covers if summary else 0)
-        at = summary.at if summary else self.record.cleared and self.record.cleared.at
-        if not (covers and at):
-            return None
-        upto = self.whole.body[covers - 1].origin
-        return summary_proto(summary.text if summary else None, upto, covers, at)
+    async def reloaded(self) -> "Conversation":
+        checkpoint, _ = await self.store.load(self.key, self.whole)
+        return replace(self, checkpoint=checkpoint)
+
+    async def update(self, change: Callable[[Checkpoint], T]) -> T:
+        """Change the checkpoint. Raises SUPERSEDED if a Clear or Forget came meanwhile."""
+        seen = self.checkpoint.cleared
+
+        def unless_cleared(checkpoint: Checkpoint) -> T:
+            if (checkpoint.cleared and checkpoint.cleared.at) != (seen and seen.at):
+                raise superseded()
+            return change(checkpoint)
+
+        updating = self.store.update(self.key, self.whole, self.fence, unless_cleared)
+        self.checkpoint, result = await updating
+        return result
 
 
-def summary_proto(text: str | None, upto: int, covers: int, at: datetime) -> context.Summary:
-    when = Timestamp()
-    when.FromDatetime(at)
-    return context.Summary(text=text or "", upto=upto, covers=covers, at=when, cleared=text is None)
+def superseded() -> PleatError:
+    message = "A Clear, a Forget or a Compact overtook this call, so nothing was stored."
+    return PleatError(Reason.SUPERSEDED, message)
+
+
+class Conversations:
+    """Opens conversations, paying only for the messages that this process has not seen."""
+
+    def __init__(self, store: Store, threads: Threads) -> None:
+        self.notes = Notes()
+        self._store = store
+        self._threads = threads
+        self._seen = prefixes.Prefixes[Seen](_MOST_OUTLINES)
+        self._workspaces: TTLCache[tuple[str, str, str], Workspace] = TTLCache(
+            _MOST_WORKSPACES, _WORKSPACE_SECONDS, getsizeof=lambda workspace: workspace.size + 1
+        )
+
+    async def open(self, given: chat.Conversation) -> Conversation:
+        scope, messages, data = given.scope, given.messages, given.SerializeToString()
+        owner = scope.tenant, scope.user
+        known, last = self._seen.get(owner, data) or (0, Seen(Outline()))
+        new = len(data) - known if len(messages) <= _QUICK_MESSAGES else len(data)
+        read = partial(last.outline.extended, messages, self.notes)
+        if new <= QUICK_BYTES:
+            outline, fence = read(), None
+        else:  # A Forget may come while the thread runs, so the fence is read first.
+            fence = await self._store.fence()
+            outline = await self._threads.run(scope, read)
+        seen = Seen(outline, last.spare)
+        self._seen.put(owner, data, seen, _OUTLINE_BYTES * (len(messages) + 1))
+        whole = Transcript(messages, outline)
+        key = Key.of(given, whole)
+        checkpoint, later_fence = await self._store.load(key, whole)
+        fence = later_fence if fence is None else fence
+        return Conversation(
+            scope, given.id, key, whole, checkpoint, fence, self._store, len(data), new, seen
+        )
+
+    def workspace(self, key: Key) -> Workspace:
+        return self._workspaces.get(key.row) or Workspace()
+
+    def keep(self, key: Key, workspace: Workspace) -> None:
+        if workspace.size < _MOST_WORKSPACES // 4:
+            self._workspaces[key.row] = workspace
+
+    def forget(self, start_of_key: tuple[str, ...]) -> None:
+        prefixes.forget(*start_of_key[:2])
+        for row in [row for row in self._workspaces if row[: len(start_of_key)] == start_of_key]:
+            self._workspaces.pop(row, None)
+
+    def expire(self) -> None:
+        """Free what has timed out. This is how a `Forget` on another replica reaches these."""
+        prefixes.expire()
+        self._workspaces.expire()

@@ -1,20 +1,13 @@
 """Checks the parts of a request that are particular to this service."""
 
-from collections.abc import Collection, Iterator
-
+from context_service.store import Key
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.errors import invalid
-from pleat.formats.json_fields import JsonObject, load_object
-from pleat.models.rejections import texts_of
+from pleat.text.secrets import redact
 
-MAX_INSTRUCTIONS = 2000
+_MAX_INSTRUCTIONS = 2000
 _MAX_ITEMS = 2000
-PARAMS = frozenset(
-    "frequency_penalty logit_bias parallel_tool_calls presence_penalty prompt_cache_key "  # noqa: SIM905
-    "reasoning_effort response_format safety_identifier seed stop temperature tool_choice top_p "
-    "user verbosity".split()
-)
 
 
 def check_prompt(prompt: context.Prompt) -> None:
@@ -33,26 +26,29 @@ def check_prompt(prompt: context.Prompt) -> None:
         raise invalid("prompt.excerpts", "need a user message to go in")
 
 
-def read_params(params_json: str, allowed: Collection[str]) -> JsonObject:
-    params = load_object(params_json, "params_json")
-    for key in params:
-        if key in ("max_tokens", "max_completion_tokens"):
-            raise invalid(f"params_json.{key}", "is not allowed: set prompt.max_output_tokens")
-        if key not in allowed:
-            advice = "is not an allowed parameter. The operator can add it to context.extra_params."
-            raise invalid(f"params_json.{key[:60]}", advice)
-    return params
+def instructions(request: context.CompactRequest) -> str:
+    if len(request.instructions) > _MAX_INSTRUCTIONS:
+        raise invalid("instructions", f"may have at most {_MAX_INSTRUCTIONS} characters")
+    return redact(request.instructions)
 
 
-def forget_target(request: context.ForgetRequest) -> str:
+def usage(request: context.ReportUsageRequest) -> chat.Usage:
+    if not request.HasField("usage") or request.usage.input_tokens < 0:
+        raise invalid("usage", "must be set, with input_tokens of 0 or more")
+    return request.usage
+
+
+def forget_target(request: context.ForgetRequest) -> tuple[str, ...]:
+    """Return the tenant, the tenant and the user, or a conversation's whole key."""
     target = request.WhichOneof("target")
     if target is None or not getattr(request, target):
         raise invalid("target", "must be a conversation_id, or whole_user or whole_tenant set true")
-    return target
+    row = Key.named(request.scope, request.conversation_id).row
+    return row[: {"whole_tenant": 1, "whole_user": 2}.get(target)]
 
 
-def texts_in(prompt: context.Prompt) -> Iterator[str]:
-    """All that a server could quote back in an error."""
-    yield from texts_of(prompt.conversation.messages)
-    yield from (excerpt.text for excerpt in prompt.excerpts)
-    yield from prompt.facts
+def page_start(request: context.ExportRequest) -> str:
+    try:
+        return bytes.fromhex(request.page_token).decode().replace("\0", "")
+    except ValueError:
+        raise invalid("page_token", "is not one that Export returned") from None

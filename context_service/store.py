@@ -1,27 +1,29 @@
-"""Keeps one record for each conversation, so that a fit reads one row.
+"""Keeps each conversation's checkpoint in one row, so that a turn costs one read.
 
 Nothing is cached: a `Clear` or `Forget` on any replica holds for the very next call.
 """
 
-import secrets
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import msgspec
 import sqlalchemy as sa
 
-from context_service.record import Record
-from context_service.transcript import Transcript
+from context_service.core.checkpoint import Checkpoint, decode
+from context_service.core.transcript import Transcript
 from pleat.chat.v1 import chat_pb2 as chat
-from pleat.database import Database, insert
+from pleat.database import Database, forgetting, insert
 from pleat.errors import PleatError, Reason
 from pleat.formats.json_fields import dump
 
 T = TypeVar("T")
 MIGRATIONS = Path(__file__).parent / "migrations"
-_OPENING = 3  # The messages by which a conversation with no id is found.
+NAMED = "id:"
+_OPENING = 3  # The fewest messages by which a conversation with no id is found.
+_NAMES = 4
+_BATCH = 200
 
 conversations = sa.Table(
     "context_conversations",
@@ -31,97 +33,156 @@ conversations = sa.Table(
     sa.Column("conversation", sa.Text, primary_key=True),
     sa.Column("record", sa.Text, nullable=False),
     sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("entries", sa.Integer, nullable=False, server_default="0"),
+    sa.Index("context_conversations_by_age", "updated_at"),
 )
-_decode = msgspec.json.Decoder(Record).decode
+_KEY = tuple(conversations.primary_key)
+_FENCE = sa.select(forgetting.FENCE)
+
+
+def _record_named(parameter: str) -> sa.ScalarSelect[str]:
+    names = "tenant", "user", parameter
+    found = (column == sa.bindparam(name) for column, name in zip(_KEY, names, strict=True))
+    return sa.select(conversations.c.record).where(*found).scalar_subquery()
+
+
+# By the number of names: the fence, then the record under each name.
+_LOAD = [
+    sa.select(forgetting.FENCE, *(_record_named(f"name{n}") for n in range(count)))
+    for count in range(_NAMES + 1)
+]
 
 
 class Key(NamedTuple):
-    """Chats with no id may share a key. Each part of their record names the messages it is for."""
+    """A conversation is stored under its first name, and inherits from the others."""
 
     tenant: str
-    user_id: str
-    conversation: str
+    user: str
+    names: tuple[str, ...]
 
     @classmethod
     def named(cls, scope: chat.Scope, conversation_id: str) -> "Key":
-        return cls(scope.tenant, scope.user, f"id:{conversation_id}")
+        return cls(scope.tenant, scope.user, (NAMED + conversation_id,))
 
     @classmethod
     def of(cls, conversation: chat.Conversation, transcript: Transcript) -> "Key":
+        """With no id, a chat is named by its messages up to the last power of two.
+
+        So chats that open alike soon part, and a chat finds its earlier names as it grows.
+        """
         scope = conversation.scope
         if conversation.id:
             return cls.named(scope, conversation.id)
-        return cls(scope.tenant, scope.user, f"content:{transcript.digest(_OPENING).hex()}")
+        powers = [1 << n for n in range(len(transcript).bit_length() - 1, 1, -1)]
+        lengths = [*powers[: _NAMES - 1], _OPENING]
+        names = tuple([f"content:{transcript.digest(length).hex()}" for length in lengths])
+        return cls(scope.tenant, scope.user, names)
 
+    @property
+    def row(self) -> tuple[str, str, str]:
+        return self.tenant, self.user, self.names[0]
 
-_SELECT = sa.select(conversations.c.record).where(
-    *(conversations.c[column] == sa.bindparam(column) for column in Key._fields)
-)
-
-
-class Superseded(PleatError):
-    def __init__(self) -> None:
-        message = "A Clear, a Forget or a Compact overtook this call, so nothing was stored."
-        super().__init__(Reason.SUPERSEDED, message)
+    @property
+    def parameters(self) -> dict[str, str]:
+        names = {f"name{n}": name for n, name in enumerate(self.names)}
+        return {"tenant": self.tenant, "user": self.user, **names}
 
 
 class Store:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    """A `fence` is read when a call starts. Its writes fail once a later `Forget` covers them."""
 
-    async def load(self, key: Key) -> Record:
-        text = await self._database.peek(lambda db: db.scalar(_SELECT, key._asdict()))
-        return _decode(text) if text else Record()
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    async def fence(self) -> int:
+        (fence,) = await self.database.peek_row(_FENCE) or (0,)
+        return int(fence)
+
+    async def load(self, key: Key, transcript: Transcript) -> tuple[Checkpoint, int]:
+        """Return the checkpoint, which is empty if none is stored, and the fence."""
+        row = await self.database.peek_row(_LOAD[len(key.names)], **key.parameters)
+        assert row
+        return _checkpoint(row[1:], transcript), row[0]
 
     async def update(
-        self, key: Key, seen: Record | None, change: Callable[[Record], T]
-    ) -> tuple[Record, T]:
-        """Change the record in one transaction.
+        self, key: Key, transcript: Transcript, fence: int, change: Callable[[Checkpoint], T]
+    ) -> tuple[Checkpoint, T]:
+        """Change the checkpoint in one transaction. Raises SUPERSEDED after a `Forget`."""
 
-        Raises Superseded when it was cleared or forgotten since it was `seen`.
-        """
+        def run(db: sa.Connection) -> tuple[Checkpoint, T]:
+            forgetting.check_fence(db, ("context", *key.row), fence)
+            names = {column.name: value for column, value in zip(_KEY, key.row, strict=True)}
+            row = insert(db, conversations).values(**names, **_columns(Checkpoint()))
+            # An update that changes nothing, for its lock.
+            db.execute(row.on_conflict_do_update(index_elements=_KEY, set_={"tenant": key.tenant}))
+            texts = db.execute(_LOAD[len(key.names)], key.parameters).one()[1:]
+            result = change(checkpoint := _checkpoint(texts, transcript))
+            checkpoint.used = time.time()
+            db.execute(conversations.update().where(*_under(key.row)), _columns(checkpoint))
+            return checkpoint, result
 
-        def run(db: sa.Connection) -> tuple[Record, T]:
-            now = datetime.now(UTC)
-            if not (seen and seen.epoch):
-                new = dump(Record(epoch=secrets.token_hex(8)))
-                row = insert(db, conversations).values(**key._asdict(), record=new, updated_at=now)
-                db.execute(row.on_conflict_do_nothing())
-            text = db.scalar(_SELECT.with_for_update(), key._asdict())
-            if text is None or not _continues(record := _decode(text), seen):
-                raise Superseded
-            result = change(record)
-            update = sa.update(conversations).where(*_matching(key))
-            db.execute(update.values(record=dump(record), updated_at=now))
-            return record, result
-
-        return await self._database.write(run)
+        return await self.database.write(run)
 
     async def forget(self, start_of_key: tuple[str, ...]) -> tuple[int, int]:
-        """Delete a tenant, a user or a conversation. Counts conversations and checkpoints."""
+        """Delete a tenant, a user or a conversation. Count its conversations and their entries."""
 
-        def run(db: sa.Connection) -> tuple[int, int]:
-            rows = checkpoints = 0
-            chosen = _matching(start_of_key)
-            stored = sa.select(conversations.c.record).where(*chosen)
-            for text in db.scalars(stored.execution_options(yield_per=500)):
-                record = _decode(text)
-                rows += 1
-                checkpoints += len(record.summaries) + len(record.layouts) + bool(record.cleared)
-            db.execute(sa.delete(conversations).where(*chosen))
-            return rows, checkpoints
+        def delete(db: sa.Connection) -> tuple[int, int]:
+            rows = conversations.delete().where(*_under(start_of_key))
+            entries = db.scalars(rows.returning(conversations.c.entries)).all()
+            return len(entries), sum(entries)
 
-        counts = await self._database.write(run, bulk=True)
-        await self._database.scrub()
-        return counts
+        return await forgetting.forget(self.database, ("context", *start_of_key), delete)
+
+    async def export(
+        self, scope: chat.Scope, after: str, count: int
+    ) -> list[tuple[str, str, datetime]]:
+        """List a user's rows whose names come after this one: name, record and time of use."""
+        c = conversations.c
+        rows = sa.select(c.conversation, c.record, c.updated_at)
+        rows = rows.where(*_under((scope.tenant, scope.user)), c.conversation > after)
+        page = rows.order_by(c.conversation).limit(count)
+        return await self.database.read(lambda db: [(*row,) for row in db.execute(page)])
+
+    async def expire(self, unused_since: datetime) -> None:
+        """Delete what has not been used since then, all but the clear markers."""
+        old = sa.select(*_KEY, conversations.c.record).limit(_BATCH).with_for_update()
+        old = old.where(conversations.c.updated_at < unused_since)
+
+        def run(db: sa.Connection) -> int:
+            rows = db.execute(old).all()
+            for *key, text in rows:
+                if '"marks":' not in text:  # Only a clear marker has these.
+                    db.execute(conversations.delete().where(*_under(key)))
+                    continue
+                try:
+                    left = _columns(Checkpoint(cleared=decode(text).cleared))
+                except ValueError:  # It cannot be read, and it must not lose its marker.
+                    left = {"updated_at": datetime.now(UTC)}
+                db.execute(conversations.update().where(*_under(key)), left)
+            return len(rows)
+
+        total = 0
+        while count := await self.database.write(run):
+            total += count
+        if total:
+            await self.database.scrub()
 
 
-def _matching(start_of_key: tuple[str, ...]) -> list[sa.ColumnElement[bool]]:
-    return [conversations.c[name] == v for name, v in zip(Key._fields, start_of_key, strict=False)]
+def _checkpoint(texts: tuple[str | None, ...], transcript: Transcript) -> Checkpoint:
+    try:
+        own = decode(texts[0]) if texts[0] else Checkpoint()
+        for text in filter(None, texts[1:]):
+            own.inherit(decode(text), transcript)
+    except ValueError:
+        message = "This conversation's checkpoint cannot be read. Forget it, and go on."
+        raise PleatError(Reason.INTERNAL, message) from None
+    return own
 
 
-def _continues(record: Record, seen: Record | None) -> bool:
-    if seen is None:
-        return True
-    same_clear = (record.cleared and record.cleared.at) == (seen.cleared and seen.cleared.at)
-    return same_clear and seen.epoch in ("", record.epoch)
+def _columns(checkpoint: Checkpoint) -> dict[str, object]:
+    entries = len(checkpoint.summaries) + len(checkpoint.layouts) + bool(checkpoint.cleared)
+    return {"record": dump(checkpoint), "entries": entries, "updated_at": datetime.now(UTC)}
+
+
+def _under(start_of_key: tuple[str, ...] | list[str]) -> list[sa.ColumnElement[bool]]:
+    return [column == value for column, value in zip(_KEY, start_of_key, strict=False)]

@@ -5,7 +5,7 @@ from typing import Any
 import pytest
 
 from pleat.context.v1 import context_pb2 as context
-from tests.support.chats import as_dicts, conversation, prompt
+from tests.support.chats import as_dicts, conversation, gist, prompt
 from tests.support.model_server import ModelServer, ScriptedModel, broken_rules
 from tests.support.services import in_process
 
@@ -56,7 +56,7 @@ def start(cleanup, sqlite_url):
     """`window` is what the settings believe, and `served` what the server allows."""
     server = cleanup.enter_context(ModelServer())
     summariser = server.model("s", strict=True)
-    summariser.default = lambda _: f"SUMMARY-{len(summariser.calls)}"
+    summariser.default = lambda call: f"SUMMARY-{len(summariser.calls)} {gist(call)}"
 
     async def start(window=2000, served=None, database_url=sqlite_url, **settings):
         model = server.model("m", window=served or window, strict=True)

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-
 from context_service.attempts import MAX_ATTEMPTS
+
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from tests.support.chats import as_dicts, calls, result, turns, user, words

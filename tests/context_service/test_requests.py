@@ -54,7 +54,7 @@ async def test_clear_and_an_empty_get_summary_need_an_id(rig):
 
 async def test_only_listed_models_can_be_used(rig):
     listed = await rig.pleat.context.ListModels(context.ListModelsRequest())
-    assert [(model.name, model.window) for model in listed.models] == [("m", 2000), ("s", 16_000)]
+    assert [(model.name, model.window) for model in listed.models] == [("m", 2000), ("s", 128_000)]
     assert await reason_of(rig.fit(HI, model="openai/gpt-4o")) == "UNKNOWN_MODEL"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pleat.context.v1 import context_pb2 as context
-from tests.support.chats import all_text, as_dicts, assistant, system, turns, user
+from tests.support.chats import all_text, as_dicts, assistant, labelled, system, turns, user
 from tests.support.event_loop import eventually
 from tests.support.model_server import Gate, Say
 from tests.support.services import reason_of
@@ -58,7 +58,7 @@ async def test_a_chat_that_branches_behind_the_marker_goes_on_from_there(rig):
 
 
 async def test_a_fold_that_races_a_clear_is_thrown_away(rig):
-    rig.summariser.script(Say("RACED", gate=(gate := Gate())))
+    rig.summariser.script(Say(labelled("RACED"), gate=(gate := Gate())))
     racing = asyncio.create_task(rig.fit(LONG, id="c"))
     await gate.reached()
     await rig.clear(OLD, id="c")
@@ -72,7 +72,7 @@ async def test_chats_that_open_alike_share_nothing(rig):
     opening = [user("hi"), assistant("hello"), user("help")]
     await rig.fit([*opening, assistant("QK-7731"), *LONG[2:]])
     other = await rig.fit([*opening, assistant("other"), *LONG[2:]])
-    assert other.report.summary.text == "SUMMARY-2"
+    assert other.report.summary.text.split()[0] == "SUMMARY-2"
     assert "QK-7731" not in all_text(other.messages)
 
 
@@ -108,7 +108,7 @@ async def test_forget_needs_a_target(rig, target):
 
 async def test_forget_on_another_replica_overtakes_a_running_fold(start, rig, database_url):
     other = await start(database_url=database_url)
-    rig.summariser.script(Say("RACED", gate=(gate := Gate())))
+    rig.summariser.script(Say(labelled("RACED"), gate=(gate := Gate())))
     racing = asyncio.create_task(rig.chat(LONG, id="c"))
     await gate.reached()
     await forget(other, conversation_id="c")
@@ -130,7 +130,7 @@ async def test_forgotten_text_leaves_the_files(start, sqlite_url):
 async def test_a_key_reaches_neither_the_summariser_nor_the_database(start, sqlite_url):
     rig = await start()
     key = "sk-proj-" + "Zq81Lm4Xv7Tn2Bc9" * 3
-    rig.summariser.script(f"The key is {key}")
+    rig.summariser.script(labelled(f"The key is {key}"))
     said = user(f"Use {key} for order QK-7731. My password is Tr0ub4dor3x")
     fitted = await rig.fit([said, assistant("Trying Tr0ub4dor3x"), *LONG[2:]], id="c")
     assert list(fitted.report.details) == ["QK-7731"]

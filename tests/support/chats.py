@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+from collections import Counter
 
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
@@ -79,3 +81,16 @@ def all_text(messages):
     if isinstance(messages, dict):
         return all_text(list(messages.values()))
     return "" if messages is None else "\n".join(map(all_text, messages))
+
+
+def gist(call):
+    """A scripted summariser's answer: some of the plain words of the chat that it was given."""
+    chat_text = call.text.partition("<pleat_chat>")[2].partition("</pleat_chat>")[0]
+    earlier = call.text.partition("<pleat_previous_summary>")[2].partition("</")[0]
+    found = Counter(re.findall(r"\b[a-z]{3,20}\b|[^\W\x00-\x7f]{1,8}", earlier + chat_text))
+    return " ".join(word for word, _ in found.most_common(24))
+
+
+def labelled(label):
+    """A summary of any chat that is made of `words`, which a test can know again by its label."""
+    return f"{label} {_WORDS}"

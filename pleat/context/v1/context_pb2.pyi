@@ -28,25 +28,29 @@ class _RejectionKind:
 class _RejectionKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RejectionKind.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     REJECTION_KIND_UNSPECIFIED: _RejectionKind.ValueType  # 0
-    """Nothing was refused."""
+    """Nothing was rejected."""
     REJECTION_KIND_CONTEXT_FULL: _RejectionKind.ValueType  # 1
     """The prompt, or the prompt and the answer's share, is over the window."""
     REJECTION_KIND_OUTPUT_LIMIT: _RejectionKind.ValueType  # 2
     """The output allowance alone is too high."""
     REJECTION_KIND_PAYLOAD_TOO_LARGE: _RejectionKind.ValueType  # 3
     """The request has too many bytes, messages or images, or is over a whole minute's allowance."""
+    REJECTION_KIND_BAD_SIGNATURE: _RejectionKind.ValueType  # 4
+    """Signed reasoning no longer matches what comes before it, so it was left out."""
 
 class RejectionKind(_RejectionKind, metaclass=_RejectionKindEnumTypeWrapper):
-    """The refusals that fitting can cure."""
+    """The rejections that fitting can cure."""
 
 REJECTION_KIND_UNSPECIFIED: RejectionKind.ValueType  # 0
-"""Nothing was refused."""
+"""Nothing was rejected."""
 REJECTION_KIND_CONTEXT_FULL: RejectionKind.ValueType  # 1
 """The prompt, or the prompt and the answer's share, is over the window."""
 REJECTION_KIND_OUTPUT_LIMIT: RejectionKind.ValueType  # 2
 """The output allowance alone is too high."""
 REJECTION_KIND_PAYLOAD_TOO_LARGE: RejectionKind.ValueType  # 3
 """The request has too many bytes, messages or images, or is over a whole minute's allowance."""
+REJECTION_KIND_BAD_SIGNATURE: RejectionKind.ValueType  # 4
+"""Signed reasoning no longer matches what comes before it, so it was left out."""
 Global___RejectionKind: _TypeAlias = RejectionKind  # noqa: Y015
 
 class _WindowSource:
@@ -58,7 +62,7 @@ class _WindowSourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WindowSo
     WINDOW_SOURCE_UNSPECIFIED: _WindowSource.ValueType  # 0
     """Never sent."""
     WINDOW_SOURCE_LEARNED: _WindowSource.ValueType  # 1
-    """The model server named it in a refusal."""
+    """The model server named it in a rejection."""
     WINDOW_SOURCE_SETTINGS: _WindowSource.ValueType  # 2
     """The model's settings."""
     WINDOW_SOURCE_SERVER: _WindowSource.ValueType  # 3
@@ -76,7 +80,7 @@ class WindowSource(_WindowSource, metaclass=_WindowSourceEnumTypeWrapper):
 WINDOW_SOURCE_UNSPECIFIED: WindowSource.ValueType  # 0
 """Never sent."""
 WINDOW_SOURCE_LEARNED: WindowSource.ValueType  # 1
-"""The model server named it in a refusal."""
+"""The model server named it in a rejection."""
 WINDOW_SOURCE_SETTINGS: WindowSource.ValueType  # 2
 """The model's settings."""
 WINDOW_SOURCE_SERVER: WindowSource.ValueType  # 3
@@ -173,7 +177,9 @@ class Prompt(_message.Message):
     COMPACT_FIELD_NUMBER: _builtins.int
     RECALL_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """A configured model's name or, when none is configured, a LiteLLM model string."""
+    """A configured model's name or, when none is configured, a LiteLLM model string.
+    For `Fit`, `external/` and a LiteLLM model string names one that only the caller can call.
+    """
     max_output_tokens: _builtins.int
     """The most tokens that the answer may take, at least 1. Lowered when the
     window has less room. When unset, Pleat reserves room and sets no limit.
@@ -274,7 +280,7 @@ class Rejection(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     BODY_FIELD_NUMBER: _builtins.int
     fit_token: _builtins.str
-    """The token of the `Fit` whose messages were refused. Required."""
+    """The token of the `Fit` whose messages were rejected. Required."""
     status: _builtins.int
     """The HTTP status: 200 for an error inside a stream."""
     body: _builtins.str
@@ -387,7 +393,6 @@ class FitReport(_message.Message):
     TRUNCATED_BY_SERVER_FIELD_NUMBER: _builtins.int
     RECALLED_FIELD_NUMBER: _builtins.int
     FACTS_LEFT_OUT_FIELD_NUMBER: _builtins.int
-    TRUNCATED_FOR_SUMMARY_FIELD_NUMBER: _builtins.int
     PINNED_FIELD_NUMBER: _builtins.int
     window: _builtins.int
     """The model's window in tokens, before the answer's share is taken out."""
@@ -408,12 +413,14 @@ class FitReport(_message.Message):
     attempts: _builtins.int
     """Which attempt this is, from 1."""
     rejection: Global___RejectionKind.ValueType
-    """Why the attempt before this one was refused."""
+    """Why the attempt before this one was rejected."""
     truncated_by_server: _builtins.bool
     """In `Done`: the model server read far fewer tokens than were sent."""
     @_builtins.property
     def shortened(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Indexes of the tool results that were shortened."""
+        """Indexes of the tool results that were shortened, and of any other message
+        that was too long for the summariser to read whole.
+        """
 
     @_builtins.property
     def dropped(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -450,12 +457,6 @@ class FitReport(_message.Message):
         """Indexes into `Prompt.facts` of those that were not sent."""
 
     @_builtins.property
-    def truncated_for_summary(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Indexes of the messages that `summary` covers and that were too long for
-        the summariser to read whole.
-        """
-
-    @_builtins.property
     def pinned(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Indexes of the messages that `summary` covers and that were sent all the same."""
 
@@ -481,12 +482,11 @@ class FitReport(_message.Message):
         truncated_by_server: _builtins.bool = ...,
         recalled: _abc.Iterable[_builtins.int] | None = ...,
         facts_left_out: _abc.Iterable[_builtins.int] | None = ...,
-        truncated_for_summary: _abc.Iterable[_builtins.int] | None = ...,
         pinned: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "costs", b"costs", "details", b"details", "dropped", b"dropped", "excerpts", b"excerpts", "facts_left_out", b"facts_left_out", "fold_error", b"fold_error", "folded", b"folded", "max_output_tokens", b"max_output_tokens", "pinned", b"pinned", "recalled", b"recalled", "rejection", b"rejection", "repairs", b"repairs", "shortened", b"shortened", "summary", b"summary", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before", "truncated_by_server", b"truncated_by_server", "truncated_for_summary", b"truncated_for_summary", "window", b"window", "window_source", b"window_source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "costs", b"costs", "details", b"details", "dropped", b"dropped", "excerpts", b"excerpts", "facts_left_out", b"facts_left_out", "fold_error", b"fold_error", "folded", b"folded", "max_output_tokens", b"max_output_tokens", "pinned", b"pinned", "recalled", b"recalled", "rejection", b"rejection", "repairs", b"repairs", "shortened", b"shortened", "summary", b"summary", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before", "truncated_by_server", b"truncated_by_server", "window", b"window", "window_source", b"window_source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -506,7 +506,7 @@ class FitRequest(_message.Message):
 
     @_builtins.property
     def rejection(self) -> Global___Rejection:
-        """The refusal of the last attempt, so that this one is smaller. A refusal
+        """The rejection of the last attempt, so that this one is smaller. A rejection
         that fitting cannot cure fails with the reason that `Chat` would give.
         """
 

@@ -1,0 +1,1 @@
+"""When to fold (`folds.py`), and writing the summary (`writer.py`)."""
