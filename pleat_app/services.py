@@ -8,7 +8,7 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry
 
-from context_service.service import open_service as open_context
+from context_service.rpc import open_service as open_context
 from distill_service.rpc import open_service as open_distill
 from pleat.database import MIGRATIONS, Database
 from pleat.models.registry import open_models
