@@ -28,6 +28,12 @@ def is_summary(answer: str, previous: str, turns: Sequence[str]) -> bool:
     if not shared or len(shared) < min(max(_LEAST_SHARED * len(said), 2), 3 * _MANY, len(spread)):
         return bool(said and not spread)  # Such as a chat of images alone.
 
+    # A short line that the assistant has itself said in the chat is a reply, such as its apology.
+    line = answer.strip(" .!。").casefold()
+    replies = (text.casefold() for text in turns if text.startswith("assistant"))
+    if len(shared) < _MANY // 2 and any(line in reply for reply in replies):
+        return False
+
     most = sum(count for _, count in spread.most_common(len(said)))
     subjects = sum(spread[term] for term in shared) / most
     words = {word.strip(".,;:!?()[]*'\"") for word in answer.split() if word.isascii()}

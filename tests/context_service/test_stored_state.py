@@ -5,10 +5,21 @@ from pathlib import Path
 
 import pytest
 
+from context_service.store import conversations
 from pleat.context.v1 import context_pb2 as context
-from tests.support.chats import all_text, as_dicts, assistant, labelled, system, turns, user
+from tests.support.chats import (
+    all_text,
+    as_dicts,
+    assistant,
+    calls,
+    labelled,
+    result,
+    system,
+    turns,
+    user,
+)
 from tests.support.event_loop import eventually
-from tests.support.model_server import Gate, Say
+from tests.support.model_server import Gate, Refuse, Say
 from tests.support.services import reason_of
 
 OLD = [user("My code is QK-7731"), *turns(12)[1:]]
@@ -153,3 +164,125 @@ async def test_a_branch_keeps_a_detail_that_only_the_other_branch_repeated(rig, 
     assert 0 in first.report.dropped
     assert "QK-7731" not in first.report.details
     assert "QK-7731" in (await rig.fit(branch(other), id="c", compact=False)).report.details
+
+
+@pytest.mark.parametrize("shared", [5, 16])
+async def test_many_chats_with_no_id_that_open_alike_do_as_well_as_with_ids(start, shared):
+    rig = await start()
+    opening = turns(9, size=10)[:shared]
+
+    async def play(with_ids):
+        before, dropped = len(rig.summariser.calls), 0
+        for length in range(8, 30, 4):
+            for n in range(12):
+                own = turns(length, start=100 * (n + 1))[shared % 2 :]
+                fields = {"id": str(n) if with_ids else "", "user": str(with_ids)}
+                dropped += len(
+                    (await rig.fit([*opening, *own, user("now")], **fields)).report.dropped
+                )
+        return len(rig.summariser.calls) - before, dropped
+
+    assert await play(with_ids=False) == await play(with_ids=True)
+
+
+async def test_compacts_instructions_stay_with_their_chat_when_it_has_no_id(rig):
+    mine, other = ([*turns(2), user(text), assistant("OK")] for text in ("mine", "other"))
+    compacted = await rig.compact(mine, "keep my salary")
+    assert (await rig.fit([*mine, user("so")])).report.summary == compacted.summary
+    assert not (await rig.fit([*other, user("so")])).report.HasField("summary")
+    await rig.fit([*other, *LONG])
+    assert "salary" not in rig.summariser.calls[-1].text
+
+
+async def test_a_summary_follows_a_chat_with_no_id_however_long_it_grows(start):
+    rig = await start(window=100_000)
+    compacted = await rig.compact(turns(3, size=5))
+    for length in (4, 9, 20, 45, 100):
+        report = (await rig.fit([*turns(length, size=5), user("now")])).report
+        assert report.summary == compacted.summary
+
+
+@pytest.mark.parametrize("then", [[], [user("new")], [assistant("late"), user("new")]])
+async def test_a_cleared_message_that_had_no_reply_stays_hidden(rig, then):
+    await rig.clear([*turns(2), user("My code is QK-7731")], id="c")
+    edited = [user("edited"), *turns(2)[1:], user("My code is QK-7731"), *then]
+    for _ in range(2):
+        sent = all_text((await rig.fit(edited, id="c")).messages)
+        assert "QK-7731" not in sent and "edited" not in sent
+
+
+async def test_a_password_known_only_by_its_question_is_kept_nowhere(start, sqlite_url):
+    rig = await start()
+    rig.summariser.script(labelled("They said Tr0ub4dor3x."))
+    told = [user("Log me in"), assistant("What is your password?"), user("Tr0ub4dor3x")]
+    echo = [calls("c", secret="Tr0ub4dor3x"), result("c", "ok"), assistant("Tr0ub4dor3x works")]
+    report = (await rig.fit([*told, *echo, *LONG], id="c")).report
+    assert report.folded
+    assert "Tr0ub4dor3x" not in rig.summariser.calls[0].text + str(report)
+    assert b"Tr0ub4dor3x" not in stored_bytes(sqlite_url)
+
+
+@pytest.mark.parametrize("target", [{"conversation_id": "c"}, {"whole_user": True}])
+async def test_forget_overtakes_a_call_whose_conversation_has_no_row_yet(
+    start, database_url, target
+):
+    rig = await start(window=16_000, database_url=database_url)
+    gate = Gate()
+
+    async def reject_late(_):
+        await gate.wait()
+        return Refuse(400, "prompt is too long: 2700 tokens > 2000 maximum")
+
+    rig.model.script(reject_late)
+    racing = asyncio.create_task(rig.chat(LONG, id="c"))
+    await gate.reached()
+    await forget(rig, **target)
+    gate.open()
+    assert (await racing).message.content == "OK"
+    assert not rig.summariser.calls
+    assert (await forget(rig, whole_tenant=True)).conversations == 0
+
+
+async def test_a_row_that_cannot_be_read_fails_its_own_chat_until_it_is_forgotten(rig, database):
+    for id_ in "ab":
+        await rig.fit(LONG, id=id_)
+    broken = conversations.update().where(conversations.c.conversation == "id:a")
+    await database.write(lambda db: db.execute(broken.values(record='{"summ')).close())
+    assert await reason_of(rig.fit(LONG, id="a")) == "INTERNAL"
+    assert (await rig.fit(LONG, id="b")).report.summary.covers
+    assert len((await rig.pleat.client.export_context()).conversations) == 2
+    assert (await forget(rig, whole_tenant=True)).conversations == 2
+    assert (await rig.fit(LONG, id="a")).report.folded
+
+
+async def test_export_gives_all_of_one_user_a_page_at_a_time(rig):
+    for n in range(25):
+        await rig.clear(OLD, id=f"{n:02}", user="x")
+    summary = (await rig.fit(LONG, user="x")).report.summary
+    await rig.fit(LONG, id="theirs", user="y")
+    request = context.ExportRequest(scope={"user": "x"})
+    first = await rig.pleat.context.Export(request)
+    request.page_token = first.next_page_token
+    second = await rig.pleat.context.Export(request)
+    stored = {each.id: each for each in [*first.conversations, *second.conversations]}
+    assert (sorted(stored), second.next_page_token) == (["", *(f"{n:02}" for n in range(25))], "")
+    assert list(stored[""].summaries) == [summary]
+    assert "QK-7731" in stored[""].checkpoint_json
+    assert stored["07"].summaries[0].cleared
+    request.page_token = "not a token"
+    assert await reason_of(rig.pleat.context.Export(request)) == "INVALID_REQUEST"
+
+
+async def test_retention_deletes_what_is_unused_but_never_a_clear_marker(start, database_url):
+    rig = await start(database_url=database_url, retention_days=3 / 86_400)
+    await rig.clear(OLD[:2], id="cleared")
+    for id_ in ("cleared", "idle", "busy"):
+        busy = (await rig.fit(LONG, id=id_)).report.summary
+
+    async def expired():
+        await rig.fit(LONG, id="busy")
+        return not await rig.summary(id="idle") and (await rig.summary(id="cleared")).cleared
+
+    await eventually(expired, 30)
+    assert await rig.summary(id="busy") == busy
+    assert "QK-7731" not in all_text((await rig.fit(LONG, id="cleared")).messages)
