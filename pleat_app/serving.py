@@ -16,8 +16,12 @@ from pleat_app.services import open_services
 from pleat_app.settings import SERVICES, Settings
 
 
-def make_server(settings: Settings, access: Access, names: Collection[str]) -> Server:
-    """Check the addresses and certificates for the named services, and for `gateway`."""
+def check(settings: Settings, names: Collection[str]) -> None:
+    """Raise `StartError` for a token, certificate or address that would stop the start."""
+    _make_server(settings, Access(settings), names)
+
+
+def _make_server(settings: Settings, access: Access, names: Collection[str]) -> Server:
     listen = {name: getattr(settings, name).listen for name in names}
     metrics = settings.metrics_listen or f"127.0.0.1:{9464 if 'context' in names else 9465}"
     return Server(settings, access, {**listen, "metrics": metrics})
@@ -27,7 +31,7 @@ def make_server(settings: Settings, access: Access, names: Collection[str]) -> S
 async def open_server(settings: Settings, names: Collection[str]) -> AsyncIterator[Running]:
     """Serve until the block ends. `names` are from `context`, `distill` and `gateway`."""
     access = Access(settings)
-    server = make_server(settings, access, names)
+    server = _make_server(settings, access, names)
     registry = prometheus.CollectorRegistry()
     prometheus.ProcessCollector(registry=registry)
     services = [name for name in SERVICES if name in names]

@@ -5,9 +5,8 @@ import argparse
 import msgspec
 
 from pleat.config.database_url import without_password
-from pleat.server.access import Access
 from pleat_app.process import run_until_stopped
-from pleat_app.serving import make_server, open_server
+from pleat_app.serving import check, open_server
 from pleat_app.settings import SERVICES, Settings
 
 
@@ -29,7 +28,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.gateway:
         names.append("gateway")
     if arguments.check:
-        make_server(settings, Access(settings), names)
+        check(settings, names)
         print(_shown(settings))
     else:
         run_until_stopped(open_server(settings, names), settings.log_level)

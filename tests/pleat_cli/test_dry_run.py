@@ -8,6 +8,7 @@ import pytest
 
 from pleat_cli.main import main
 from tests.pleat_gateway.chats import HI, long_chat, proposing, tool_round
+from tests.support.chats import gist
 from tests.support.model_server import Refuse
 
 DRIVING = "\x1b]0;title\x07\x1b[2J\x9b1m\u202e[red]red[/red]"
@@ -16,7 +17,7 @@ SHOWN = r"\x1b]0;title\x07\x1b[2J\x9b1m\u202e[red]red[/red]"
 
 @pytest.fixture
 def model(model_server):
-    return model_server.model("m", default="A summary.")
+    return model_server.model("m", default=gist)
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_fit_gives_each_message_its_fate(pleat):
     result = fitted(pleat, [system, *long_chat(30)[:-1], *tool_round("Rain. " * 5000)])
     covers = result["report"]["summary"]["covers"]
     assert result["fates"] == ["kept", *["folded"] * covers, *["kept"] * (62 - covers), "shortened"]
-    assert "A summary." in json.dumps(result["messages"])
+    assert result["report"]["summary"]["text"] in json.dumps(result["messages"])
 
 
 def test_fit_shows_what_was_recalled(pleat):
@@ -71,13 +72,13 @@ def test_fit_shows_what_would_be_folded_when_the_model_cannot_be_used(pleat, mod
     model.default = Refuse(401, "No key was given")
     status, printed = pleat("fit", [{"model": "utility_model", "messages": long_chat(30)}])
     assert status == 0
-    assert " 0  to fold  user" in printed
+    assert re.search(r"^ 0  to fold +user", printed, re.M)
     assert "No summary" in printed
 
 
 def test_distill_reads_each_chat_of_a_file_on_its_own(pleat, model):
     model.default = proposing(("city", "Oslo"))
-    chat = {"messages": [{"role": "user", "content": "Hello. I live in Oslo."}]}
+    chat = {"messages": [{"role": "user", "content": "I live in Oslo."}]}
     status, printed = pleat("distill", [chat, chat], "--json")
     first, second = map(json.loads, printed.splitlines())
     assert (status, first) == (0, second)

@@ -15,6 +15,7 @@ from pleat.distill.v1.distill_pb2 import PROPOSAL_STATUS_STALE
 from pleat_app import embedded
 from pleat_app.settings import Settings
 from tests.pleat_gateway.chats import HI, WEATHER, long_chat, proposing, tool_round
+from tests.support.chats import gist
 from tests.support.event_loop import eventually
 from tests.support.model_server import Gate, Refuse, Say
 from tests.support.programs import run
@@ -98,7 +99,7 @@ async def test_a_rejection_gives_a_smaller_prompt_and_usage_can_show_truncation(
 
 
 async def test_summaries_are_made_cleared_and_forgotten_within_their_scope(client, model):
-    model.default, messages = "A summary.", long_chat(10)
+    model.default, messages = gist, long_chat(10)
     made = await client.compact(messages, model="m", conversation_id="c", instructions="Keep dates")
     assert "Keep dates" in model.calls[0].text
     assert await client.get_summary(messages, conversation_id="c") == made.summary
@@ -171,12 +172,13 @@ async def test_messages_may_come_already_serialised(client):
 
 async def test_every_log_line_of_a_call_has_its_own_request_id(client, model, logs):
     model.default = Say(["one", "two"])
-    streams = [client.using(request_id=name).chat(HI, model="m") for name in ("a", "b")]
-    while all([await anext(stream, None) is not None for stream in streams]):
+    prompt = {"messages": long_chat(30), "model": "m", "window": 1000, "compact": False}
+    streams = [client.using(request_id=name).chat(**prompt) for name in ("a", "b")]
+    while any([await anext(stream, None) is not None for stream in streams]):
         pass  # One task reads both, in turn.
-    await client.fit(HI, model="m")
+    await client.fit(**prompt)
     for event in ("fit", "call"):
-        assert [line.get("request_id") for line in logs(event)] == ["a", "b", None]
+        assert sorted(line.get("request_id", "") for line in logs(event)) == ["", "a", "b"]
 
 
 async def test_a_deadline_ends_a_call(client, model):
