@@ -1,6 +1,5 @@
-"""Real servers' errors, replayed over a socket: `python -m benchmarks.refusals`."""
+"""Real servers' errors, replayed over a socket: `python -m benchmarks rejections`."""
 
-import asyncio
 import logging
 import os
 import tempfile
@@ -13,7 +12,6 @@ from benchmarks.chats import dataset
 from benchmarks.results import table
 from pleat.client import Client, Fitted, PleatError, Reason, Reply
 from pleat.context.v1 import context_pb2 as context
-from pleat.server.logs import configure_logs
 from tests.support.chats import turns
 from tests.support.model_server import ModelServer, Raw
 from tests.support.services import in_process
@@ -32,7 +30,7 @@ def response(case: Case) -> Raw:
 
 
 async def reading(call: Awaitable[Fitted | Reply]) -> Reading:
-    """The kind and the window, as a caller sees them."""
+    """Return the kind and the window, as a caller sees them."""
     try:
         report = (await call).report
     except PleatError as error:
@@ -67,7 +65,7 @@ def litellm_sees_an_overflow(server: ModelServer, case: Case) -> bool:
     return False
 
 
-async def main(server: ModelServer, folder: str) -> None:
+async def replay(server: ModelServer, folder: str) -> None:
     cases = [case for case in dataset("cases/model_errors.jsonl") if not case.get("ambiguous")]
     wires = {"fit": "openai", "openai": "openai", "ollama": "ollama_chat", "litellm": "anthropic"}
     models = {
@@ -99,9 +97,8 @@ async def main(server: ModelServer, folder: str) -> None:
     )
 
 
-if __name__ == "__main__":
+async def main() -> None:
     os.environ.update(peers.variables())
-    configure_logs("error")
     logging.disable()
     with ModelServer() as server, tempfile.TemporaryDirectory() as folder:
-        asyncio.run(main(server, folder))
+        await replay(server, folder)

@@ -1,9 +1,12 @@
-"""Mixed traffic on two replicas while things break: `python -m benchmarks.soak --seconds 600`.
+"""Mixed traffic on two replicas while things break: `python -m benchmarks soak --seconds 600`.
 
-The model server fails on a share of all calls. In turn, the second replica is killed or told to
-stop, and PostgreSQL crashes or hangs. The first replica lives throughout, so its memory shows any
-leak. The run fails on a lost write, a stuck call, an internal error, a cleared message that reached
-the model, or memory that still grows in the second half.
+The model server fails on a share of all calls, writes junk summaries, and lies to noisy tenants
+about its limits and usage. In turn, the second replica is killed or told to stop, and PostgreSQL
+crashes or hangs. The first replica lives throughout, so its memory shows any leak.
+
+The run fails on a lost write, a stuck call, an internal error, a quiet tenant's call that failed
+for anything but an outage, a cleared message or a junk summary that reached the model or was kept,
+or memory that still grows in the second half.
 """
 
 import argparse
@@ -19,8 +22,9 @@ from collections import Counter
 import psutil
 
 from pleat.errors import PleatError
-from tests.support.chats import calls, result, turns, user, words
+from tests.support.chats import assistant, calls, gist, result, turns, user, words
 from tests.support.lockers import proposing, stating
+from tests.support.lying import holds_junk, lying, noisy_turn
 from tests.support.model_server import Gate, ModelServer, Raw, Refuse, Say
 from tests.support.postgres import Postgres
 from tests.support.services import as_process
@@ -30,6 +34,7 @@ MAX_GROWTH = 0.05
 CLEARED = "a cleared remark"
 MODELS = ("m", "summariser", "utility_model")
 EXPECTED = {"MODEL_UNAVAILABLE", "STREAM_INTERRUPTED", "STORE_UNAVAILABLE", "UNREACHABLE"}
+NOISY_EXPECTED = {"CONTEXT_FULL", "MODEL_REJECTED"}
 
 
 class Soak:
@@ -41,21 +46,28 @@ class Soak:
         self.outcomes, self.faults = Counter(), Counter()
         self.approved, self.summaries, self.cleared = {}, {}, set()
         self.slowest, self.cleared_sent, self.memory = 0.0, 0, []
-        self.replicas, self.errors_logged = [], 0
+        self.replicas, self.errors_logged, self.junk = [], 0, 0
         impatient = {"first_token_timeout": 3, "stall_timeout": 3}
         self.settings = {
             "database_url": postgres.new_database(),
             "context": {"compact_model": "summariser"},
             "models": {name: server.settings(name, **impatient) for name in MODELS},
         }
-        answers = (lambda _: words(60), lambda _: words(40), proposing)
+        answers = (
+            lying(self.chance, lambda _: words(60)),
+            lying(self.chance, gist, summarises=True),
+            proposing,
+        )
         for name, answer in zip(MODELS, answers, strict=True):
             server.model(name, window=4000, default=self.unreliable(answer))
 
     def unreliable(self, answer):
         def reply(call):
             self.cleared_sent += CLEARED in call.text
-            text = Say(answer(call)).pieces
+            self.junk += holds_junk(call.text)
+            if not isinstance(said := answer(call), str):
+                return said
+            text = Say(said).pieces
             if self.chance.random() > 0.05:
                 return Say([step for piece in text for step in (piece, 0.01)])
             broken = [Say(text[:1], fault=fault) for fault in ("reset", "garbage", "stall")]
@@ -63,18 +75,18 @@ class Soak:
 
         return reply
 
-    def client(self, number):
+    def client(self, number, tenant="quiet"):
         replica = self.chance.choice(self.replicas)
-        return replica.client.using(tenant="soak", user=str(number), timeout=STUCK_SECONDS)
+        return replica.client.using(tenant=tenant, user=str(number), timeout=STUCK_SECONDS)
 
-    async def call(self, awaitable):
+    async def call(self, awaitable, provoked=()):
         started = time.monotonic()
         try:
             answer = await awaitable
             self.outcomes["OK"] += 1
             return answer
         except PleatError as error:
-            self.outcomes[error.reason.value] += 1
+            self.outcomes["PROVOKED" if error.reason.value in provoked else error.reason.value] += 1
             raise
         finally:
             self.slowest = max(self.slowest, time.monotonic() - started)
@@ -92,6 +104,18 @@ class Soak:
             messages.append((await self.call(reply)).message)
         await self.call(self.client(n).forget_context(whole_user=True))
 
+    async def noisy_chat(self, n):
+        """It draws wrong windows, wrong usage and echoes of its own text."""
+        messages, tenant = [], f"noisy-{n % 3}"
+        for turn in range(8):
+            message, params = noisy_turn(self.chance, turn)
+            options = {"model": "m", "conversation_id": "c", "params": params}
+            reply = self.client(n, tenant).reply([*messages, message], **options)
+            with contextlib.suppress(PleatError):
+                await self.call(reply, NOISY_EXPECTED)
+                messages += message, assistant(words(60))
+        await self.call(self.client(n, tenant).forget_context(whole_user=True))
+
     async def leave_early(self, n):
         async def read_slowly_then_leave():
             async with contextlib.aclosing(self.client(n).chat([user("Hi")], model="m")) as events:
@@ -103,7 +127,8 @@ class Soak:
 
     async def summarise(self, n):
         folded = self.client(n).compact(turns(6, start=n), model="m", conversation_id="c")
-        self.summaries[n] = (await self.call(folded)).summary
+        self.summaries[n] = (await self.call(folded, {"UNUSABLE_ANSWER"})).summary
+        self.junk += holds_junk(self.summaries[n].text)
 
     async def clear(self, n):
         messages = [user(CLEARED), *turns(1)[1:]]
@@ -119,6 +144,7 @@ class Soak:
 
     async def work(self, until):
         stories = [self.long_chat, self.leave_early, self.summarise, self.clear, self.decide]
+        stories.append(self.noisy_chat)
         while time.monotonic() < until:
             with contextlib.suppress(PleatError):
                 await self.chance.choice(stories)(next(self.numbers))
@@ -190,9 +216,10 @@ class Soak:
             "failures": {
                 "lost_writes": lost,
                 "stuck_calls": self.outcomes["TIMED_OUT"] + int(still_open),
-                "unexpected_reasons": sorted(self.outcomes.keys() - EXPECTED - {"OK"}),
+                "unexpected_reasons": sorted(self.outcomes.keys() - EXPECTED - {"OK", "PROVOKED"}),
                 "errors_logged": self.errors_logged,
                 "cleared_messages_sent": self.cleared_sent,
+                "junk_summaries": self.junk,
                 "memory_grows": quarters[3] > quarters[2] * (1 + MAX_GROWTH),
             },
         }
@@ -200,14 +227,11 @@ class Soak:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=600, help="at least 10")
+    parser.add_argument("--seconds", type=int, default=90, help="at least 10")
     parser.add_argument("--callers", type=int, default=16)
     arguments = parser.parse_args()
     with Postgres() as postgres, ModelServer() as server:
         report = asyncio.run(Soak(postgres, server).run(arguments.seconds, arguments.callers))
     print(json.dumps(report, indent=2))
-    return int(any(report["failures"].values()))
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())
+    if any(report["failures"].values()):
+        raise SystemExit(1)

@@ -16,7 +16,8 @@ from pleat.models.tokens import PLAIN, Size, Tally
 MAX_RATIO = 4.0
 _MIN_RATIO = 0.25
 _MIN_SAMPLE = 64  # Below this, a chat template's fixed tokens drown the ratio.
-_MIN_VOTE = 400  # Below this, they still skew it too much for other conversations.
+_MIN_VOTE = 200  # Below this, they still skew it too much for other conversations.
+_MAX_LONE_VOTE = 1.75  # Tokenizers differ by this much on ordinary text. More may be odd text.
 _MARGIN = 1.02  # Prompts in one script still differ a little.
 _VOTERS = 15
 _MAX_SCRIPTS = 32
@@ -42,10 +43,6 @@ class Scale:
 
     def total(self, tally: Tally) -> int:
         return sum(map(self.weigh, tally.sizes()))
-
-    def times(self, factor: float) -> "Scale":
-        ratios = {PLAIN: 1.0} | self._ratios
-        return Scale({script: ratio * factor for script, ratio in ratios.items()})
 
     def at_least(self, ratio: float) -> "Scale":
         ratios = {PLAIN: 1.0, _OPAQUE: 1.0} | self._ratios
@@ -129,9 +126,13 @@ class Calibration:
             tenants = self._poll.cast(script, conversation.tenant, _median(votes, 1.0))
             if len(tenants) > 1:
                 _put(self._shared, script, _median([*tenants, 1.0], 1.0), _MAX_SCRIPTS)
+        usual = self._shared.get(script, 1.0)
         if len(votes) > 1:
-            usual = self._shared.get(script, 1.0)
             _put(tenant.ratios, script, _median([*votes, usual], usual), _MAX_SCRIPTS)
+        elif script not in self._shared and 1 <= ratio <= _MAX_LONE_VOTE:
+            _put(tenant.ratios, script, ratio, _MAX_SCRIPTS)  # Nothing better is known yet.
+        else:
+            tenant.ratios.pop(script, None)
 
 
 def _blamed(sent: Tally) -> tuple[str, int]:

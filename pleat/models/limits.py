@@ -15,6 +15,7 @@ MAX_ATTEMPTS = 6
 _GUESSES = (0.6, 0.5, 0.33, 0.25, 0.25)
 _SAFETY = 0.9  # Of a limit in tokens or bytes, which the server counts in its own way.
 _SHORT_ANSWER = 256
+_USUAL_LIMIT = 1024  # A lower one is rarely true, and would cripple other tenants' calls.
 _MOST = 2**31 - 1
 _PLAUSIBLE = range(128, 50_000_001)
 
@@ -40,7 +41,7 @@ class Attempt(Struct, kw_only=True, frozen=True, omit_defaults=True):
     ceilings: Ceilings = Ceilings()
     window: Positive | None = None  # As the server named it,
     output_cap: Positive | None = None  # and the model's cap on an answer, likewise.
-    doubtful: bool = False  # Those two may be echoes of the request.
+    doubtful: bool = False  # Those two may be wrong, so other tenants are spared them.
     output: Positive | None = None  # A lower output limit for this call alone.
     ratio: Annotated[float, Meta(ge=0, le=MAX_RATIO)] = 0  # The server's count over ours, at least.
     unsigned: bool = False  # Earlier reasoning must be left out: its signature was rejected.
@@ -96,13 +97,14 @@ def next_attempt(last: Attempt, sent: Sent, rejection: Rejection, scale: Scale) 
     if not plausible(rejection.window):
         rejection = dataclasses.replace(rejection, window=None)
     cap = rejection.max_output if plausible(rejection.max_output) else None
+    tiny = (least(rejection.window, cap) or _USUAL_LIMIT) < _USUAL_LIMIT
     attempt = replace(
         last,
         number=last.number + 1,
         rejection=rejection.kind,
         window=least(last.window, rejection.window),
         output_cap=least(last.output_cap, cap),
-        doubtful=last.doubtful or rejection.doubtful,
+        doubtful=last.doubtful or rejection.doubtful or tiny,
     )
     match rejection.kind:
         case RejectionKind.BAD_SIGNATURE:

@@ -27,7 +27,7 @@ from pleat.models.interface import (
 from pleat.models.limits import Attempt, ModelLimits, Sent, least, next_attempt
 from pleat.models.rejections import rejected
 from pleat.models.streaming import Streamer
-from pleat.models.tokens import Tally, Tokenizer
+from pleat.models.tokens import Tokenizer
 from pleat.models.windows.learned import Key, LearnedLimits
 from pleat.models.windows.listing import Discovery
 from pleat.models.windows.truncation import Reading, Truncations
@@ -45,7 +45,7 @@ class Model:
         session: aiohttp.ClientSession,
         learned: LearnedLimits,
         account: Account,
-        threads: Threads | None = None,
+        threads: Threads,
     ) -> None:
         self.name = name
         self.tokenizer = tokenizer
@@ -54,11 +54,8 @@ class Model:
         self._settings = endpoint.settings
         self._learned = learned
         self._truncations = Truncations()
-        self.calibration = _ByTenant(self)
         self._discovery = Discovery(endpoint, session)
-        self._streamer = Streamer(
-            name, endpoint, session, self._discovery, account, threads or Threads()
-        )
+        self._streamer = Streamer(name, endpoint, session, self._discovery, account, threads)
 
     async def limits(
         self, scope: chat.Scope, key: str, attempt: Attempt, requested_window: int | None = None
@@ -142,9 +139,6 @@ class Model:
         limits = await self.limits(chat.Scope(tenant=tenant), "", Attempt(), requested)
         return Window(limits.window, limits.source, limits.max_output)
 
-    async def learn(self, rejection: Rejection, tenant: str | None = None) -> None:
-        await self._keep(tenant, Attempt(window=rejection.window, output_cap=rejection.max_output))
-
     async def _stated_window(self) -> tuple[int, WindowSource]:
         if configured := self._settings.window:
             return configured, WindowSource.SETTINGS
@@ -207,24 +201,3 @@ class Model:
 
 def _conversation(scope: chat.Scope, key: str) -> Conversation:
     return Conversation(scope.tenant, hash((scope.user, key)))
-
-
-class _ByTenant:
-    """What the services call until they use `limits`, `rejected` and `accepted`."""
-
-    def __init__(self, model: Model) -> None:
-        self._calibration, self._truncations = model._calibration, model._truncations
-        self.forget = model.forget
-
-    def scale(self, tenant: str | None) -> Scale:
-        own = self._calibration.scale(Conversation(tenant or "", 1))
-        return own if own._ratios else self._calibration.scale(Conversation("", 0))
-
-    def observe(
-        self, sent: Tally, read: int, tenant: str | None = None, *, refused: bool = False
-    ) -> None:
-        if read > (self.scale(tenant).total(sent) if refused else 0):
-            self._calibration.observe(Conversation(tenant or "", tenant is not None), sent, read)
-
-    def truncated(self, sent: Tally, read: int, tenant: str | None = None) -> bool:
-        return read > 0 and Truncations().judge("", sent, read, self.scale(tenant)) != Reading.WHOLE

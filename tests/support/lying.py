@@ -5,7 +5,6 @@ windows, limits in other units, echoes of its own text and usage that is steadil
 """
 
 import json
-import re
 
 from tests.support.chats import user, words
 from tests.support.model_server import Refuse, Say
@@ -18,12 +17,6 @@ JUNK = (
     "[upstream error: timed out]",
     "?!",
 )
-
-
-def summary_of(call):
-    """An honest summary: the opening words of some of the messages."""
-    openings = re.findall(r"(?:question|answer) \d+: (?:\w+ ){4}", call.text)
-    return f"{' '.join(openings[:3] + openings[-3:])} {words(25)}".strip()
 
 
 def holds_junk(text):

@@ -24,7 +24,7 @@ _EXCESS = _any_of(
     r"exceed|overflow|overr[au]n|surpass|oversize|outgr|too (?:long|large|big|many|high|much)",
     r"(?<!must be )(?<!should be )\b(?:long|larg|great|bigg|high)er than|\bmore(?: \w+)? than",
     r"\b(?:over|above|beyond|past|outside)\b(?: \w+){0,4} (?:limit|max|context|window|cap|range)",
-    r"(?:not|never|no longer|to) fit|\d\)? ?(?:tokens ?)?>|< ?=? ?\d|≤",
+    r"\b(?:is|are) (?:over|above) \d|(?:not|never|no longer|to) fit|\d\)? ?(?:tokens ?)?>|< ?=? ?\d|≤",
     r"\b(?:less|fewer|smaller|shorter|lower) (?:than|or)",
     r"at most|a maximum of|up to|\brange\b|\bbetween \d",
     r"\b(?:reduce|shorten|decrease|trim)\b|limited to|capped at|\b(?:limit|maximum) is \d",

@@ -1,13 +1,12 @@
 """Taking out of an error whatever it quotes from the request."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from pleat.chat.v1 import chat_pb2 as chat
 from pleat.models.interface import Request
 
 _PROBE, _STRIDE = 16, 8  # Finds every shared run of 23 characters or more.
@@ -17,10 +16,8 @@ _ESCAPED_SPACE = re.compile(r"\\+[nrt]")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{200,}")
 
 
-def texts_of(request: Request | Iterable[chat.Message]) -> Iterator[str]:
+def texts_of(request: Request) -> Iterator[str]:
     """Yield every text that the caller supplied, since a server could quote any of them."""
-    if not isinstance(request, Request):
-        request = Request(list(request), chat.Scope(), "chat")
     yield from _strings(dict(request.params))
     for each in *request.messages, *request.tools:
         yield from _fields(each)

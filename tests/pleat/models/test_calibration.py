@@ -23,11 +23,18 @@ def chats(calibration, tenant, read, count=5, **options):
         calibration.observe(Conversation(tenant, number), ENGLISH, read, **options)
 
 
-@pytest.mark.parametrize("read", [800, 1600, 3400])
+@pytest.mark.parametrize("read", [800, 2000, 3400])
 def test_usage_corrects_its_own_conversation_and_no_other(calibration, read):
     for _ in range(20):
         calibration.observe(MINE, ENGLISH, read)
     assert [ratio(calibration, c) for c in (MINE, NEIGHBOUR, STRANGER)] == [read / 1000, 1, 1]
+
+
+def test_a_first_ordinary_ratio_holds_for_its_tenant_until_another_disagrees(calibration):
+    calibration.observe(MINE, ENGLISH, 1600)
+    assert (ratio(calibration, NEIGHBOUR), ratio(calibration, STRANGER)) == (1.6, 1)
+    chats(calibration, "a", 1000, count=1)
+    assert ratio(calibration, NEIGHBOUR) == 1
 
 
 def test_one_tenants_many_conversations_move_that_tenant_alone(calibration):

@@ -80,7 +80,7 @@ async def test_only_a_firm_window_denies_a_job_the_room_that_it_needs(model_serv
     assert not await ask(taught, TEXT)
     assert await taught.room() < 300
     assert await ask(taught, "hi")
-    assert await window_of(model) == (300, "LEARNED")
+    assert await window_of(model, SCOPE.tenant) == (300, "LEARNED")
     assert await reader_of(model).room(9000) == 9000
     assert await reader_of(model).room(90_000) < 16_000
 

@@ -74,7 +74,7 @@ async def test_a_rejection_is_its_calls_own_until_a_retry_succeeds(model):
 
 async def test_a_window_that_the_retry_itself_exceeded_is_not_kept(model):
     await accept(model, 900, await reject(model, 200))
-    assert await window_of(model, "b") == STATED
+    assert await window_of(model, "a") == STATED
 
 
 @pytest.mark.parametrize("window", [None, 12, 100_000, 10**9])
@@ -83,9 +83,10 @@ async def test_no_window_an_implausible_one_or_a_larger_one_is_not_kept(model, w
     assert await window_of(model) == STATED
 
 
-async def test_a_window_that_may_be_an_echo_stays_in_its_tenant(model):
-    await teach(model, doubtful=True)
-    assert [await window_of(model, tenant) for tenant in "ab"] == [SMALL, STATED]
+@pytest.mark.parametrize(("window", "doubtful"), [(8000, True), (200, False)])
+async def test_a_tiny_window_or_a_possible_echo_stays_in_its_tenant(model, window, doubtful):
+    await teach(model, window, doubtful=doubtful)
+    assert [await window_of(model, tenant) for tenant in "ab"] == [(window, "LEARNED"), STATED]
 
 
 async def test_each_confirmation_lengthens_the_probation_up_to_the_ttl(model, clock):
@@ -119,9 +120,9 @@ async def test_a_clock_that_steps_back_does_not_prolong_a_window(model, clock):
 
 
 async def test_an_output_cap_is_shared_until_a_higher_limit_is_accepted(model):
-    rejection = Rejection(RejectionKind.OUTPUT_LIMIT, 400, "", max_output=512)
+    rejection = Rejection(RejectionKind.OUTPUT_LIMIT, 400, "", max_output=2048)
     await accept(model, 100, await model.rejected(A, "c", Attempt(), sent(100, 4000), rejection))
-    assert (await limits_of(model, "b")).max_output == 512
+    assert (await limits_of(model, "b")).max_output == 2048
     await accept(model, 100, output=4000)
     assert (await limits_of(model, "b")).max_output is None
 
