@@ -11,11 +11,11 @@ class Judge:
 
     def __init__(self):
         self.false = set()  # Values.
-        self.actions = {}  # By the old value and the new.
+        self.relations = {}  # By the old value and the new.
 
     def __call__(self, call):
         lines = call.messages[-1]["content"].split("\n")
         first, second = (line.split(": ", 2)[-1] for line in lines[:2])
         if lines[0].startswith("Claim"):
             return f"The user says something. Claim: {'false' if first in self.false else 'true'}"
-        return f"The user says something. Action: {self.actions.get((first, second), 'add')}"
+        return f"The user says something. Action: {dict(adds='add',replaces='replace',ends='delete',repeats='skip')[self.relations.get((first, second), 'adds')]}"

@@ -48,6 +48,27 @@ async def test_a_forgotten_fact_leaves_its_neighbours_evidence_too(ledger, tmp_p
     assert b"axolotl" not in files(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("value", "said", "left"),
+    [
+        ("Axolotl", "I keep an axolotl.", "I keep an [forgotten]. I live in Oslo."),
+        ("amphibian", "I keep an axolotl.", "[forgotten]. I live in Oslo."),
+    ],
+)
+async def test_a_forgotten_fact_leaves_the_evidence_of_other_chats(ledger, value, said, left):
+    await ledger.approved("pet", value, said)
+    city = await ledger.pending("city", "Oslo", "I keep an axolotl. I live in Oslo.")
+    await ledger.client.forget_facts(fact_id=(await ledger.client.list_facts())[0].id)
+    assert (await ledger.client.get_proposal(city.id)).evidence[0].quote == left
+
+
+async def test_only_an_undecided_proposal_is_forgotten_by_its_id(ledger, tmp_path):
+    decided, waiting = await ledger.approved("size", "M"), await ledger.pending("pet", "axolotl")
+    gone = [await ledger.client.forget_facts(proposal_id=p.id) for p in (decided, waiting, waiting)]
+    assert [each.proposals for each in gone] == [0, 1, 0]
+    assert await ledger.facts() == [("size", "M")] and b"axolotl" not in files(tmp_path)
+
+
 async def test_forgetting_a_conversation_brings_back_the_value_before_it(ledger):
     for value in "M", "L":
         await ledger.decide(await ledger.pending("size", value))

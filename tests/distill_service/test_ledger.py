@@ -120,6 +120,38 @@ async def test_a_proposal_whose_fact_changed_goes_stale_and_can_be_decided_again
     assert await ledger.facts() == [("size", "L")]
 
 
+async def test_an_approval_from_an_old_screen_overwrites_nothing(ledger):
+    await ledger.approved("size", "M")
+    large = await ledger.pending("size", "L")
+    await ledger.approved("size", "S")
+    for _reviewer in range(2):
+        assert (await ledger.decide(large, replaces="M")).status == pb.PROPOSAL_STATUS_STALE
+    assert await ledger.facts() == [("size", "S")]
+
+
+async def test_a_value_that_was_edited_since_is_not_replaced_unseen(ledger):
+    medium, large = await ledger.pending("size", "M"), await ledger.pending("size", "L")
+    await ledger.decide(medium, edited_value="XS")
+    assert (await ledger.decide(large)).status == pb.PROPOSAL_STATUS_STALE
+    assert (await ledger.decide(large)).replaces == "XS"
+
+
+async def test_a_value_that_a_reviewer_edited_away_can_be_proposed_again(ledger):
+    await ledger.decide(await ledger.pending("city", "Leeds"), edited_value="York")
+    assert (await ledger.pending("city", "Leeds")).replaces == "York"
+
+
+async def test_refusals_can_be_listed_newest_first(ledger):
+    proposals = [await ledger.pending(name, "x1") for name in "abc"]
+    for index in 1, 2, 0:
+        await ledger.decide(proposals[index], "reject")
+    first = await ledger.client.list_proposals("rejected", newest_first=True, page_size=2)
+    last = await ledger.client.list_proposals(
+        "rejected", newest_first=True, page_token=first.next_page_token
+    )
+    assert [p.name for p in [*first.proposals, *last.proposals]] == list("acb")
+
+
 async def test_pages_hold_each_proposal_of_the_tenant_once(ledger):
     ledger.model.default = proposing
     for tenant, name in ("shop", "u1"), ("other", "u1"), ("shop", "u2"):
@@ -155,6 +187,10 @@ async def test_the_metrics_follow_the_queue_and_the_decisions(ledger):
     [
         ("max_proposals", lambda c: c.propose(stating(1), max_proposals=-1)),
         ("instructions", lambda c: c.propose(stating(1), instructions="x" * 10_001)),
+        ("time_zone", lambda c: c.propose(stating(1), time_zone="Mars/Olympus")),
+        ("time_zone", lambda c: c.propose(stating(1), time_zone="../etc")),
+        ("time_zone", lambda c: c.propose(stating(1), time_zone="America")),
+        ("query", lambda c: c.list_facts(query="x" * 10_001)),
         ("prompt", lambda c: c.distill(" ", 1)),
         ("page_token", lambda c: c.list_proposals(page_token="1 OR 1")),
         ("edited_value", lambda c: c.resolve_proposal("id", "approve", edited_value=" ")),
