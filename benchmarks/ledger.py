@@ -1,23 +1,25 @@
-"""Every RPC of the ledger, by its size: `python -m benchmarks.ledger [--postgres]`."""
+"""Every RPC of the ledger, by its size: `python -m benchmarks ledger [--postgres]`."""
 
 import argparse
 import os
+import random
 import tempfile
+import time
 from contextlib import ExitStack
 from functools import partial
 
-import uvloop
 from sqlalchemy import Connection, select
 
 from benchmarks import processes
 from benchmarks.calls import Timer, columns
 from distill_service.ledger.tables import owners, proposals
 from pleat.database import Database
-from tests.support.chats import system, user
+from tests.support.chats import system, user, words
 from tests.support.postgres import Postgres
 
 SIZES = (10_000, 1_000_000)
 _PER_USER = 100
+_IMPORTED, _SEARCHED = 100_000, 5000
 _SAID = [system("Be brief."), user("Please fix it.")]
 
 
@@ -45,7 +47,29 @@ async def one_user(timer: Timer, number: int) -> None:
     await time_("`Forget`, a user", client.forget_facts(whole_user=True))
 
 
-async def main(database_url: str) -> None:
+async def many_facts(timer: Timer) -> None:
+    """Time an import, and searches of one user's facts with and without a change before them."""
+    rng = random.Random(0)
+    facts = [
+        {"name": words(2, rng.randrange(500)), "value": f"{words(6, number)} {number}"}
+        for number in range(_IMPORTED)
+    ]
+    start = time.perf_counter()
+    added = (await timer.using(user="importer").add_facts(facts)).added
+    print(f"`AddFacts` stored {added:,} facts in {time.perf_counter() - start:.1f} s.\n")
+    timer.at_stub.clear()
+    client = timer.using(user="searcher")
+    await client.add_facts(facts[:_SEARCHED])
+    for number in range(21):
+        await client.add_facts([facts[_SEARCHED + number]])
+        timer.at_stub.clear()
+        for when in "after a change", "unchanged":
+            search = client.list_facts(query=words(8, _IMPORTED + number), limit=50)
+            await timer.time(f"`ListFacts` with a query, {when}", search)
+    print(columns({f"{_SEARCHED:,} facts": timer.column()}))
+
+
+async def run(database_url: str, sizes: list[int]) -> None:
     results, users, database = {}, 0, Database(database_url)
     async with (
         processes.upstream() as upstream,
@@ -53,7 +77,8 @@ async def main(database_url: str) -> None:
     ):
         async with Timer(services) as client:
             await client.propose(_SAID)
-        for size in SIZES:
+            await many_facts(client)
+        for size in sizes:
             while users * _PER_USER < size:
                 await database.write(partial(add_users, range(users, users + 50)), bulk=True)
                 users += 50
@@ -65,12 +90,14 @@ async def main(database_url: str) -> None:
     print(columns(results))
 
 
-if __name__ == "__main__":
+async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--postgres", action="store_true", help="start one, in place of SQLite")
+    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="in proposals")
+    arguments = parser.parse_args()
     with ExitStack() as stack:
-        if parser.parse_args().postgres:
+        if arguments.postgres:
             url = stack.enter_context(Postgres()).new_database()
         else:
             url = f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory())}/pleat.db"
-        uvloop.run(main(url))
+        await run(url, arguments.sizes)
