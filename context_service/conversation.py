@@ -22,6 +22,7 @@ QUICK_BYTES = 32_000  # Reading and counting this much takes a few milliseconds.
 _QUICK_MESSAGES = 2500  # And so does a pass over this many.
 _OUTLINE_BYTES = 500  # For each message, with its note.
 _MOST_OUTLINES, _MOST_WORKSPACES = 64 << 20, 256 << 20
+_MOST_FOR_ONE = _MOST_WORKSPACES // 4
 _WORKSPACE_SECONDS = 600
 
 
@@ -88,7 +89,7 @@ class Conversations:
         self._threads = threads
         self._seen = prefixes.Prefixes[Seen](_MOST_OUTLINES)
         self._workspaces: TTLCache[tuple[str, str, str], Workspace] = TTLCache(
-            _MOST_WORKSPACES, _WORKSPACE_SECONDS, getsizeof=lambda workspace: workspace.size + 1
+            _MOST_WORKSPACES, _WORKSPACE_SECONDS, getsizeof=lambda workspace: workspace.size + 2000
         )
 
     async def open(self, given: chat.Conversation) -> Conversation:
@@ -113,10 +114,11 @@ class Conversations:
         )
 
     def workspace(self, key: Key) -> Workspace:
-        return self._workspaces.get(key.row) or Workspace()
+        return self._workspaces.get(key.row) or self._workspaces.setdefault(key.row, Workspace())
 
-    def keep(self, key: Key, workspace: Workspace) -> None:
-        if workspace.size < _MOST_WORKSPACES // 4:
+    def weigh(self, key: Key, workspace: Workspace) -> None:
+        """Note a workspace's new size. One that a `Forget` has dropped meanwhile stays dropped."""
+        if self._workspaces.pop(key.row, None) is workspace and 0 < workspace.size < _MOST_FOR_ONE:
             self._workspaces[key.row] = workspace
 
     def forget(self, start_of_key: tuple[str, ...]) -> None:

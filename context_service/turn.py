@@ -103,8 +103,7 @@ class Turn:
             waits = _MAX_WAITS if self._fold.summary else waits + 1
             self.conversation = await self.conversation.reloaded()
         self.conversation.seen.spare = self.prompt.model, limits.window, result.spare
-        if not result.spare:
-            services.conversations.keep(self.conversation.key, workspace)
+        services.conversations.weigh(self.conversation.key, workspace)
         self._report_folds(result.report, attempt)
         return result
 

@@ -117,14 +117,16 @@ def _report(fit: Fit, draft: Draft, attempt: Attempt, before: int) -> context.Fi
         truncated = [p for p in summary.truncated if p not in layout.pinned] if summary else []
         report.shortened.extend(body[p].index for p in sorted([*truncated, *draft.shortened]))
         report.dropped.extend(body[p].index for p in fit.dropped(layout))
-        report.pinned.extend(body[p].index for p in layout.pinned if summary and p < summary.covers)
+    if report.HasField("summary"):
+        sent = [*fit.transcript.system, *(body[position] for position in layout.pinned)]
+        report.pinned.extend(sorted(i.index for i in sent if i.index <= report.summary.upto))
     for kind, index in draft.repairs:
         report.repairs.add(kind=kind, index=index)
     for _, block in draft.blocks:
         for field, values in block.report.items():
             getattr(report, field).extend(values)
-    if report.recalled:
-        report.recalled[:] = sorted(set(report.recalled))
+    for indexes in (report.recalled, report.quoted) if layout.hides else ():
+        indexes[:] = sorted(set(indexes))
     return report
 
 

@@ -55,7 +55,7 @@ def check(messages, window, fitted):
     folded = set(body[: report.summary.covers]) - set(report.pinned)
     fates = [*folded, *report.dropped, *report.shortened]
     assert len(fates) == len(set(fates))
-    assert set(report.recalled) <= set(fates)
+    assert {*report.recalled, *report.quoted} <= set(fates)
     assert max((i for i in body if messages[i]["role"] == "user"), default=None) not in fates
     for index, message in enumerate(messages):
         content = message["content"] or ""

@@ -394,6 +394,7 @@ class FitReport(_message.Message):
     RECALLED_FIELD_NUMBER: _builtins.int
     FACTS_LEFT_OUT_FIELD_NUMBER: _builtins.int
     PINNED_FIELD_NUMBER: _builtins.int
+    QUOTED_FIELD_NUMBER: _builtins.int
     window: _builtins.int
     """The model's window in tokens, before the answer's share is taken out."""
     window_source: Global___WindowSource.ValueType
@@ -450,7 +451,7 @@ class FitReport(_message.Message):
 
     @_builtins.property
     def recalled(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Indexes of the messages from which text was recalled."""
+        """Indexes of the messages from which text was recalled for this request."""
 
     @_builtins.property
     def facts_left_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -458,7 +459,15 @@ class FitReport(_message.Message):
 
     @_builtins.property
     def pinned(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Indexes of the messages that `summary` covers and that were sent all the same."""
+        """Indexes of the messages up to `summary.upto` that were sent all the same:
+        system messages, the user's request and the task of a tool loop.
+        """
+
+    @_builtins.property
+    def quoted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Indexes of the folded or dropped messages from which the prompt's prefix
+        quotes text. They are chosen by worth at each step, whatever the request.
+        """
 
     def __init__(
         self,
@@ -483,10 +492,11 @@ class FitReport(_message.Message):
         recalled: _abc.Iterable[_builtins.int] | None = ...,
         facts_left_out: _abc.Iterable[_builtins.int] | None = ...,
         pinned: _abc.Iterable[_builtins.int] | None = ...,
+        quoted: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "costs", b"costs", "details", b"details", "dropped", b"dropped", "excerpts", b"excerpts", "facts_left_out", b"facts_left_out", "fold_error", b"fold_error", "folded", b"folded", "max_output_tokens", b"max_output_tokens", "pinned", b"pinned", "recalled", b"recalled", "rejection", b"rejection", "repairs", b"repairs", "shortened", b"shortened", "summary", b"summary", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before", "truncated_by_server", b"truncated_by_server", "window", b"window", "window_source", b"window_source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "costs", b"costs", "details", b"details", "dropped", b"dropped", "excerpts", b"excerpts", "facts_left_out", b"facts_left_out", "fold_error", b"fold_error", "folded", b"folded", "max_output_tokens", b"max_output_tokens", "pinned", b"pinned", "quoted", b"quoted", "recalled", b"recalled", "rejection", b"rejection", "repairs", b"repairs", "shortened", b"shortened", "summary", b"summary", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before", "truncated_by_server", b"truncated_by_server", "window", b"window", "window_source", b"window_source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
