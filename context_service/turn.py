@@ -4,15 +4,14 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from msgspec.structs import replace
-
 from context_service.conversation import QUICK_BYTES, Conversation, Conversations
 from context_service.core.checkpoint import Checkpoint, Passed, kept
 from context_service.core.fit import Fit, Workspace
 from context_service.core.ladder import Fold
 from context_service.core.plan import Plan, plan
+from context_service.metrics import Trigger
 from context_service.settings import ContextSettings
-from context_service.summaries.folds import Folds, Job, Outcome, Trigger
+from context_service.summaries.folds import Folds, Job, Outcome
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.errors import PleatError, Reason
@@ -122,17 +121,20 @@ class Turn:
                 checkpoint.signed = kept([*checkpoint.signed, planned.signed], transcript)
             if learned:
                 seen = max(len(transcript) - 2, 1)
-                passed = Passed(model=self.prompt.model, ceilings=attempt.ceilings, seen=seen)
-                passed = replace(
-                    passed, digest=transcript.digest(seen), since=now, seconds=_CEILING_SECONDS
+                passed = Passed(
+                    seen=seen,
+                    digest=transcript.digest(seen),
+                    since=now,
+                    seconds=_CEILING_SECONDS,
+                    model=self.prompt.model,
+                    ceilings=attempt.ceilings,
                 )
                 checkpoint.passed = kept([*checkpoint.passed, passed], transcript)
             return checkpoint.take_costs(summary, use=True) if summary else ()
 
-        retention = (self._services.settings.retention_days or 4) * _DAY
-        unused = bool(stored.summaries or stored.layouts) and now - stored.used > min(
-            retention / 4, _DAY
-        )
+        # A turn that changes nothing still notes its use now and then, for retention.
+        days = min((self._services.settings.retention_days or 4) / 4, 1)
+        unused = (stored.summaries or stored.layouts) and now - stored.used > days * _DAY
         changed = planned.step or planned.signed or learned or marker is not stored.cleared
         if changed or unused or (summary and summary.ready):
             try:

@@ -159,7 +159,9 @@ class Transcript(Sequence[chat.Message]):
     @cached_property
     def redactor(self) -> Redactor:
         """A redactor that has read every message, cleared ones too, and so knows their secrets."""
-        redactor = Redactor()
+        redactor, no_speech = Redactor(), chat.Message(role=TOOL)
         for message in self.messages:
+            for call in message.tool_calls:
+                redactor.read(no_speech, call.arguments)
             redactor.read(message, text_of(message))
         return redactor

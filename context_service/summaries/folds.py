@@ -29,8 +29,6 @@ from pleat.models.chunks import ChunkReader
 from pleat.models.registry import Models
 from pleat.threads import Threads
 
-__all__ = ["Folds", "Job", "Outcome", "Trigger"]
-
 _BACK_OFF = (0, 5, 15, 60, 300)  # Seconds, by failures in a row.
 _MOST_FOR_A_TENANT = 256
 _SLIDING = (
@@ -231,10 +229,9 @@ def _store(
         raise superseded()
     if previous and summary.ready:
         summary = replace(summary, costs=checkpoint.take_costs(previous, use=False) + summary.costs)
-    if previous is not job.fold.previous:
-        checkpoint.summaries = [
-            s for s in checkpoint.summaries if not (previous and s.at == previous.at and s.ready)
-        ]
+    if previous and previous is not job.fold.previous:  # An earlier run of this very fold.
+        unused = [s for s in checkpoint.summaries if s.at == previous.at and (s.ready or s.manual)]
+        checkpoint.summaries = [s for s in checkpoint.summaries if s not in unused]
     checkpoint.summaries = kept([*checkpoint.summaries, summary], transcript)
     if summary.manual or summary.covers == job.fold.covers:
         checkpoint.foldings = [f for f in checkpoint.foldings if not f.holds_for(transcript)]

@@ -222,6 +222,12 @@ async def test_a_password_known_only_by_its_question_is_kept_nowhere(start, sqli
     assert b"Tr0ub4dor3x" not in stored_bytes(sqlite_url)
 
 
+async def test_a_password_in_a_calls_arguments_is_known_when_it_is_repeated(rig):
+    ran = [calls("c", command="mysql --password=Zx81kQ77p"), result("c", "ok")]
+    report = (await rig.fit([user("Log in"), *ran, assistant("Zx81kQ77p works"), *LONG])).report
+    assert "Zx81kQ77p" not in rig.summariser.calls[0].text + str(report)
+
+
 @pytest.mark.parametrize("target", [{"conversation_id": "c"}, {"whole_user": True}])
 async def test_forget_overtakes_a_call_whose_conversation_has_no_row_yet(
     start, database_url, target
