@@ -20,7 +20,7 @@ from pleat_gateway.settings import GatewaySettings
 SERVICES = ("context", "distill")
 
 _NOT_A_SETTING = re.compile(
-    r"PLEAT_(CONFIG=|TOKEN=|DEMO_)"
+    r"PLEAT_(CONFIG=|ADDRESS=|TOKEN=|DEMO_)"
     # What Kubernetes sets for a Service whose name starts with `pleat`:
     r"|PLEAT_(\w+_)?(SERVICE_HOST=|SERVICE_PORT|PORT=tcp://|PORT_\d+_TCP)"
 )

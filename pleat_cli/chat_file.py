@@ -25,7 +25,15 @@ class Chat(msgspec.Struct):
 
 
 def read_chats(path: str) -> dict[str, Chat]:
-    """Each chat by where it is, such as `chats.jsonl, line 3`. `-` is standard input."""
+    """Return each chat by where it is, such as `chats.jsonl, line 3`."""
+    values = read_json(path)
+    if any(isinstance(value, dict) and "role" in value for value in values.values()):
+        values = {path: list(values.values())}
+    return {place: _chat(value, place) for place, value in values.items()}
+
+
+def read_json(path: str) -> dict[str, Any]:
+    """Return each value of a JSON or JSON Lines file by where it is. `-` is standard input."""
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
         text = data.decode("utf-8-sig")
@@ -33,13 +41,6 @@ def read_chats(path: str) -> dict[str, Chat]:
         raise invalid(path, f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise invalid(path, "is not UTF-8 text. Save it as UTF-8.") from None
-    values = _values(text, path)
-    if any(isinstance(value, dict) and "role" in value for value in values.values()):
-        values = {path: list(values.values())}
-    return {place: _chat(value, place) for place, value in values.items()}
-
-
-def _values(text: str, path: str) -> dict[str, Any]:
     # splitlines() would also split at characters that a JSON string may hold.
     lines = {n: line for n, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()}
     if not lines:

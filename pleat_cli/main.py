@@ -17,6 +17,7 @@ _COMMANDS = {
     "gateway": "Run the reference gateway and its web pages",
     "fit": "Show how a saved chat would be fitted",
     "distill": "Show the facts that a saved chat would propose",
+    "facts": "Import facts that a person vouches for",
 }
 
 
