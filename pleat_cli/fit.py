@@ -23,6 +23,7 @@ _STYLES = {
     "to fold": "cyan",
     "dropped": "red",
 }
+_MARKS = ("quoted", "recalled")  # The ways in which text of a hidden message is still sent.
 _ENDS = 3  # The messages that are shown at each end of a long run with one fate.
 
 
@@ -71,7 +72,8 @@ def _show(result: JsonObject, chat: Chat, arguments: argparse.Namespace) -> None
     report, fates = result["report"], result["fates"]
     source = report["window_source"].removeprefix("WINDOW_SOURCE_").lower()
     totals = ", ".join(f"{n:,} {fate}" for fate, n in Counter[str](fates).items())
-    console.print(_table(chat, fates, set(report["recalled"]), arguments.all))
+    marks = {index: mark for mark in _MARKS for index in report[mark]}
+    console.print(_table(chat, fates, marks, arguments.all))
     console.print()
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="bold", no_wrap=True)
@@ -79,14 +81,16 @@ def _show(result: JsonObject, chat: Chat, arguments: argparse.Namespace) -> None
     facts.add_row("Model", plain(f"{result['model']}, window of {report['window']:,} ({source})"))
     facts.add_row("Tokens", f"{report['tokens_before']:,} before, {report['tokens_after']:,} sent")
     facts.add_row("Messages", totals)
-    if recalled := report["recalled"]:
-        facts.add_row("Recalled", "text from " + " ".join(f"#{index}" for index in recalled))
+    for mark in _MARKS:
+        if indexes := report[mark]:
+            shown = _few([f"#{index}" for index in indexes], arguments.all)
+            facts.add_row(mark.capitalize(), f"text from {shown}")
     if report["repairs"]:
         repairs = Counter(r["kind"].removeprefix("REPAIR_KIND_").lower() for r in report["repairs"])
         facts.add_row("Repairs", ", ".join(f"{n} {kind}" for kind, n in repairs.items()))
     if details := report["details"]:
-        shown = details if arguments.all or len(details) <= 8 else [*details[:8], "…"]
-        facts.add_row("Details", plain(f"{len(details)} kept exactly: {' '.join(shown)}"))
+        shown = _few(details, arguments.all)
+        facts.add_row("Details", plain(f"{len(details)} kept exactly: {shown}"))
     if report["fold_error"]:
         facts.add_row("No summary", plain(report["fold_error"]))
         facts.add_row("", "Until one can be written, the messages to fold are left out.")
@@ -95,18 +99,24 @@ def _show(result: JsonObject, chat: Chat, arguments: argparse.Namespace) -> None
     console.print(facts)
 
 
-def _table(chat: Chat, fates: list[str], recalled: set[int], every: bool) -> Table:
+def _few(words: list[str], every: bool) -> str:
+    return " ".join(words if every or len(words) <= 8 else [*words[:8], "…"])
+
+
+def _table(chat: Chat, fates: list[str], marks: dict[int, str], every: bool) -> Table:
     table = Table(box=None, pad_edge=False, expand=True)
     table.add_column("#", justify="right", style="dim")
     table.add_column("Fate")
     table.add_column("Role")
     table.add_column("Text", no_wrap=True, ratio=1)
-    runs = groupby(range(len(fates)), lambda index: (fates[index], index in recalled))
-    for (fate, is_recalled), group in runs:
+    runs = groupby(range(len(fates)), lambda index: (fates[index], marks.get(index)))
+    for (fate, mark), group in runs:
         run, label = list(group), plain(fate, _STYLES[fate])
-        if is_recalled:
-            label.append(", recalled", "magenta")
-        hidden = range(0) if every or is_recalled else range(run[0] + _ENDS, run[-1] + 1 - _ENDS)
+        if mark:
+            label.append(f", {mark}", "magenta")
+        hidden = (
+            range(0) if every or mark == "recalled" else range(run[0] + _ENDS, run[-1] + 1 - _ENDS)
+        )
         for index in run:
             message = chat.messages[index]
             if index not in hidden or len(hidden) == 1:
