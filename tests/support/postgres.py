@@ -7,8 +7,9 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -23,6 +24,11 @@ def _programs() -> Path:
     return found[-1].resolve().parent
 
 
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 class Postgres:
     """`with Postgres() as server: url = server.new_database()`"""
 
@@ -31,8 +37,7 @@ class Postgres:
         self._programs = _programs()
         self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
         self._folder = Path(tempfile.mkdtemp(prefix="pleat-postgres-"))
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self._port = free.getsockname()[1]
+        self._port = _free_port()
 
     def __enter__(self) -> "Postgres":
         (self._folder / "password").write_text(self.password)
@@ -53,6 +58,29 @@ class Postgres:
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
+
+    @contextmanager
+    def behind_pgbouncer(self, url: str) -> Iterator[str]:
+        """Yield the database's URL through PgBouncer, in transaction mode with a small pool."""
+        port = _free_port()
+        (self._folder / "users").write_text(f'"pleat" "{self.password}"\n')
+        (self._folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = plain\nauth_file = users\npool_mode = transaction\n"
+            "default_pool_size = 3\nserver_round_robin = 1\n"
+        )
+        program = shutil.which("pgbouncer") or "/usr/sbin/pgbouncer"
+        command = [program, "-q", *(["-u", self._user] if self._user else []), "pgbouncer.ini"]
+        with subprocess.Popen(command, cwd=self._folder) as process:
+            try:
+                while process.poll() is None:
+                    with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+                        break
+                    time.sleep(0.02)
+                yield url.replace(f":{self._port}/", f":{port}/")
+            finally:
+                process.kill()
 
     def start(self) -> None:
         # The tests end processes, never the machine, so nothing needs to reach the disk.
