@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from distill_service.core.evidence import Finder, Support
@@ -61,7 +62,7 @@ class Candidate:
     retracts: bool = False
     withheld: str | None = None
 
-    @property
+    @cached_property
     def key(self) -> bytes:
         key = fact_key(self.proposal.name, self.proposal.value)
         return digest(key, "retracts") if self.retracts else key

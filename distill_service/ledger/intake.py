@@ -2,17 +2,20 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import Column, ColumnElement, Connection, Row, Select, select
 
 from distill_service.core.keys import digest, name_key
 from distill_service.core.matching import Candidate
 from distill_service.core.transcript import Turn
-from distill_service.ledger import facts, rows, tables
+from distill_service.ledger import rows
 from distill_service.ledger.tables import (
     REFUSED,
+    current,
+    facts,
     fence_key,
     find_owner,
     is_live,
@@ -28,7 +31,7 @@ from pleat.database.forgetting import check_fence
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.formats.json_fields import dump
 
-_MARKS_PER_QUERY = 1000
+_KEYS_PER_QUERY = 1000
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,9 @@ class Job:
 def unread(job: Job, turns: Sequence[Turn], connection: Connection) -> set[int]:
     """Return the indexes of the turns that were never read, or were read under a lower cap."""
     indexes = {job.read_mark(turn): turn.index for turn in turns}
-    owner = find_owner(job.scope, connection)
-    for mark, capped_at in _find_marks(owner, job, list(indexes), connection).items():
-        if capped_at is None or capped_at >= job.cap:
-            del indexes[mark]
+    for row in _find_marks(find_owner(job.scope, connection), job, list(indexes), connection):
+        if row.capped_at is None or row.capped_at >= job.cap:
+            del indexes[row.mark]
     return set(indexes.values())
 
 
@@ -69,26 +71,34 @@ def add(
     """Store the best candidates, mark the turns as read, and count what became of each."""
     check_fence(connection, fence_key(job.scope, job.conversation_id), job.fence)
     owner = make_owner(job.scope, connection)
+    best = sorted(candidates, key=lambda each: each.rank)
+    # A message gives a fact once, so what was forgotten or has expired does not come back.
+    gives = [
+        {digest(turn.identity, each.key) for turn in each.support.sources if turn.index in unread}
+        for each in best
+    ]
+    given = {row.mark for row in _find_marks(owner, job, set().union(*gives), connection)}
+    taken = _taken(owner, best, connection)
     earlier = select(proposals.c.doubted, ~proposals.c.grounded).where(_in_batch(owner, job))
     ranks = Counter(map(tuple, connection.execute(earlier)))
-    fates: Counter[str] = Counter()
-    for candidate in sorted(candidates, key=lambda each: each.rank):
-        # A message gives a fact once, so what was forgotten or has expired does not come back.
-        sources = [turn for turn in candidate.support.sources if turn.index in unread]
-        gave = [digest(turn.identity, candidate.key) for turn in sources]
-        fate = candidate.withheld or _earlier_fate(owner, candidate, connection)
-        if not fate and len(_find_marks(owner, job, gave, connection)) == len(gave):
-            fate = "known"
+
+    fates, kept, gave = Counter[str](), list[Candidate](), set[bytes]()
+    for candidate, its_marks in zip(best, gives, strict=True):
+        fate = candidate.withheld or taken.get(candidate.key) or (its_marks <= given and "known")
         # Worse ones that a failed call left behind take no place from those that its retry finds.
         if not fate and sum(n for rank, n in ranks.items() if rank <= candidate.rank) >= job.cap:
             fates["capped"] += 1
             continue
         if not fate:
-            _insert(owner, job, candidate, connection)
+            kept.append(candidate)
+            taken[candidate.key] = "known"
             ranks[candidate.rank] += 1
-        _set_marks(owner, job, gave, None, connection)
+        gave |= its_marks
         fates[fate or "stored"] += 1
-    done = [job.read_mark(turn) for turn in read if turn.index in unread]
+
+    _insert(owner, job, kept, connection)
+    _set_marks(owner, job, gave, None, connection)
+    done = {job.read_mark(turn) for turn in read if turn.index in unread}
     _set_marks(owner, job, done, job.cap if capped or fates["capped"] else None, connection)
     return fates
 
@@ -108,26 +118,53 @@ def _in_batch(owner: int, job: Job) -> ColumnElement[bool]:
     )
 
 
-def _earlier_fate(owner: int, candidate: Candidate, connection: Connection) -> str | None:
-    """Look again for the same name and value, which may have arrived while the model was asked."""
-    key = candidate.key
-    if facts.find(owner, (tables.facts.c.fact_key == key) & is_live(), connection):
-        return "known"
-    twin = connection.execute(select(proposals).filter_by(owner=owner, fact_key=key)).first()
-    if twin and twin.status in REFUSED:
-        return "refused_before"
-    comes_true = twin and twin.doubted and candidate.check == pb.CHECK_CONFIRMED
-    return "known" if twin and not comes_true else None
+def _taken(owner: int, candidates: Sequence[Candidate], connection: Connection) -> dict[bytes, str]:
+    """Return why each stored key is withheld. Some may have arrived while the model was asked."""
+    keys = [each.key for each in candidates]
+    confirmed = {each.key for each in candidates if each.check == pb.CHECK_CONFIRMED}
+    theirs = select(proposals).filter_by(owner=owner)
+    reasons = {
+        row.fact_key: "refused_before" if row.status in REFUSED else "known"
+        for row in _having(theirs, proposals.c.fact_key, keys, connection)
+        # A doubted twin gives way: "Should I move to Bath?" was followed by "I moved to Bath".
+        if not (row.waiting_since and row.doubted and row.fact_key in confirmed)
+    }
+    live = select(facts.c.fact_key).select_from(current).where(facts.c.owner == owner, is_live())
+    return reasons | {key: "known" for (key,) in _having(live, facts.c.fact_key, keys, connection)}
 
 
-def _insert(owner: int, job: Job, candidate: Candidate, connection: Connection) -> None:
+def _insert(owner: int, job: Job, kept: Sequence[Candidate], connection: Connection) -> None:
+    if not kept:
+        return
+    unchecked = {name_key(each.proposal.name) for each in kept if not each.check}
+    namesakes = _namesakes(owner, job, unchecked, connection)
+    gave_way = proposals.c.fact_key.in_([each.key for each in kept])
+    connection.execute(proposals.delete().filter_by(owner=owner).where(gave_way))
+    connection.execute(proposals.insert(), [_row(owner, job, each, namesakes) for each in kept])
+
+
+def _namesakes(owner: int, job: Job, names: set[bytes], connection: Connection) -> dict[bytes, int]:
+    """Return what an unchecked value would replace: its name's newest fact, or else pending one."""
+    older = select(proposals.c.name_key, proposals.c.seq).order_by(proposals.c.seq)
+    older = older.where(proposals.c.batch != job.batch, proposals.c.said_at <= job.said_at)
+    pending = older.where(proposals.c.owner == owner, is_waiting, ~proposals.c.retracts)
+    live = older.select_from(current).where(facts.c.owner == owner, is_live())
+    return {
+        row.name_key: row.seq
+        for query, column in ((pending, proposals.c.name_key), (live, facts.c.name_key))
+        for row in _having(query, column, names, connection)
+    }
+
+
+def _row(owner: int, job: Job, candidate: Candidate, namesakes: dict[bytes, int]) -> dict[str, Any]:
     proposal, moment = candidate.proposal, now()
-    replaces = candidate.replaces and candidate.replaces.seq
+    related = candidate.replaces.seq if candidate.replaces else None
+    replaces = related if candidate.check else namesakes.get(name_key(proposal.name))
     evidence = [
         pb.Evidence(index=turn.index, role=turn.role, speaker=turn.speaker, quote=turn.text)
         for turn in candidate.support.quotes
     ]
-    row = {
+    return {
         "id": uuid.uuid4().hex,
         "owner": owner,
         "tenant": job.scope.tenant,
@@ -146,47 +183,32 @@ def _insert(owner: int, job: Job, candidate: Candidate, connection: Connection) 
         "retracts": candidate.retracts,
         "model": job.model,
         "status": pb.PROPOSAL_STATUS_PENDING,
-        "replaces": replaces
-        if candidate.check
-        else _namesake(owner, job, proposal.name, connection),
+        "replaces": replaces,
         "said_at": job.said_at,
         "created_at": moment,
         "waiting_since": moment,
     }
-    # A doubted twin gives way: "Should I move to Bath?" was followed by "I moved to Bath".
-    connection.execute(proposals.delete().filter_by(owner=owner, fact_key=candidate.key))
-    connection.execute(proposals.insert(), row)
-
-
-def _namesake(owner: int, job: Job, name: str, connection: Connection) -> int | None:
-    """Return what an unchecked value would replace: the name's newest fact, or else pending one."""
-    older = (proposals.c.batch != job.batch) & (proposals.c.said_at <= job.said_at)
-    key = name_key(name)
-    if fact := facts.find(owner, (tables.facts.c.name_key == key) & older & is_live(), connection):
-        return int(fact.seq)
-    pending = select(proposals.c.seq).filter_by(owner=owner, name_key=key, retracts=False)
-    newest = pending.where(is_waiting, older).order_by(proposals.c.seq.desc()).limit(1)
-    seq: int | None = connection.scalar(newest)
-    return seq
 
 
 def _find_marks(
-    owner: int, job: Job, wanted: list[bytes], connection: Connection
-) -> dict[bytes, int | None]:
-    query = select(marks.c.mark, marks.c.capped_at).filter_by(
-        owner=owner, conversation_id=job.conversation_id
-    )
-    return {
-        row.mark: row.capped_at
-        for start in range(0, len(wanted), _MARKS_PER_QUERY)
-        for row in connection.execute(
-            query.where(marks.c.mark.in_(wanted[start : start + _MARKS_PER_QUERY]))
-        )
-    }
+    owner: int, job: Job, wanted: Iterable[bytes], connection: Connection
+) -> Iterator[Row[Any]]:
+    query = select(marks).filter_by(owner=owner, conversation_id=job.conversation_id)
+    return _having(query, marks.c.mark, wanted, connection)
+
+
+def _having(
+    query: Select[Any], column: Column[bytes], keys: Iterable[bytes], connection: Connection
+) -> Iterator[Row[Any]]:
+    """Yield the query's rows that have one of the keys, however many those are."""
+    wanted = list(keys)
+    for start in range(0, len(wanted), _KEYS_PER_QUERY):
+        some = wanted[start : start + _KEYS_PER_QUERY]
+        yield from connection.execute(query.where(column.in_(some)))
 
 
 def _set_marks(
-    owner: int, job: Job, new: list[bytes], capped_at: int | None, connection: Connection
+    owner: int, job: Job, new: set[bytes], capped_at: int | None, connection: Connection
 ) -> None:
     if new:
         upsert = insert(connection, marks).on_conflict_do_update(

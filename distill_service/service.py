@@ -1,3 +1,0 @@
-from distill_service.rpc import open_service
-
-__all__ = ["open_service"]
