@@ -31,7 +31,9 @@ class Budget:
         window, cap = limits.window, limits.max_output or limits.window
         if asked or limits.must_limit_output:
             asked = min(asked or cap, cap)
-        wanted = min(asked, window // 2) if asked else min(window // 8, _DEFAULT_ANSWER, cap)
+        wanted = asked or min(window // 8, _DEFAULT_ANSWER, cap)
+        if wanted > window // 2:  # Some agents ask for the same large limit in any window.
+            wanted = window // 4
         least = min(asked or _LEAST_ANSWER, _LEAST_ANSWER)
         if limits.firm_window and plain_floor + least > limits.firm_window:
             raise PleatError(

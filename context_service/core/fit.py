@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from context_service.core.budget import Budget
 from context_service.core.checkpoint import Checkpoint, Layout, Summary
 from context_service.core.notes import Notes
-from context_service.core.passages import Passages
-from context_service.core.shorten import shorten
+from context_service.core.passages import Passages, Recalled
+from context_service.core.shorten import UNCUT, shorten
 from context_service.core.transcript import Item, Transcript
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
@@ -27,6 +27,7 @@ class Workspace:
 
     passages: Passages = field(default_factory=Passages)
     shortened: dict[_Shortening, Item] = field(default_factory=dict)
+    recalled: tuple[object, Recalled] = (None, Recalled())  # The last choice, after its key.
 
     @property
     def size(self) -> int:
@@ -89,7 +90,7 @@ class Fit:
         """
         transcript = self.transcript
         item = transcript.body[position]
-        if cap is None or item.note.length <= cap:
+        if cap is None or item.note.length <= cap < UNCUT:
             return item
         asked, request = self._request_at(length or len(transcript))
         caller, number = transcript.call_of(position) or (None, 0)
@@ -105,9 +106,9 @@ class Fit:
         return item if short.rewritten is None else Item(item.index, short.note, short.rewritten)
 
     def hidden(self, layout: Layout) -> list[int]:
-        """List the positions that the layout leaves out or shortens, oldest first."""
-        pinned = set(layout.pinned)
-        return sorted({*(p for p in range(layout.cut) if p not in pinned), *layout.caps})
+        """List the positions that the layout leaves out or cuts, oldest first."""
+        cut = {position for position, cap in layout.caps.items() if cap < UNCUT}
+        return sorted(set(range(layout.cut)).difference(layout.pinned) | cut)
 
     def summary_in(self, layout: Layout) -> Summary | None:
         return next((s for s in self.checkpoint.summaries if s.at == layout.summary_at), None)

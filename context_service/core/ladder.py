@@ -50,6 +50,8 @@ def climb(renderer: Renderer, step: Step, *, rejections: int, may_fold: bool) ->
             return draft
 
     # 3. Shorten tool results. Only a chat's first step may free little, since each costs the cache.
+    if not (last or newest or rejections) and (draft := step.reformat()):
+        return draft
     if rejections < 2 or not (ready or fold()):
         cut = last.cut if last and not (ready or may_fold) else summary.covers if summary else 0
         if draft := step.lay_out(summary, cut, free_much=bool(last or ready)):

@@ -41,6 +41,7 @@ _RECENT = 0.15, 0.1, 0.07  # What the last few messages add to the request, newe
 # The share of a message's best score that its neighbours get. An answer follows its question.
 _NEARBY = {-2: 0.15, -1: 0.25, 0: 0.5, 1: 0.5, 2: 0.25}
 _ADJACENT = 0.3  # The share that a passage gives to the passages on each side, in its message.
+_FAINT = 0.25  # A score below this share of a unique word's is no match at all.
 _WEAK = 0.15  # A match below this share of the best is noise.
 _USER_MATCH, _USER_WORTH = 2, 3
 _PROSE_WORTH = 0.3  # The model can say its own words again.
@@ -56,6 +57,11 @@ class Span(NamedTuple):
     call: int
     start: int
     end: int
+
+
+class Recalled(NamedTuple):
+    spans: Sequence[Span] = ()
+    matched: frozenset[int] = frozenset()  # The positions that match, chosen or not.
 
 
 def text(message: chat.Message, span: Span) -> str:
@@ -80,7 +86,10 @@ def quote(messages: Sequence[chat.Message], spans: Iterable[Span]) -> str:
 
 
 class Passages:
-    """The index of one conversation. Calls may share it, even if their transcripts differ."""
+    """The index of one conversation. Calls may share it, even if their transcripts differ.
+
+    `digests` names each message, and messages past the last of them are not looked at.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -103,7 +112,7 @@ class Passages:
         hidden: Collection[int],
         tokens: int,
         count: Callable[[str], int],
-    ) -> list[Span]:
+    ) -> Recalled:
         """Choose the passages of `hidden` messages that best match the messages at `query`."""
         rows, match = self._search(messages, digests, query)
         position, _, start, end, role = rows.T
@@ -111,7 +120,8 @@ class Passages:
         value[value < _WEAK * value.max(initial=0)] = 0
         value[role == chat.ROLE_USER] *= _USER_MATCH
         value /= (end - start + 100) ** 0.35
-        return _choose(messages, rows, value, shown, tokens, count, may_repeat=_REPLY_LENGTH)
+        spans = _choose(messages, rows, value, shown, tokens, count, may_repeat=_REPLY_LENGTH)
+        return Recalled(spans, frozenset(position[value > 0].tolist()))
 
     def worth(
         self,
@@ -146,9 +156,10 @@ class Passages:
         with self._lock:
             self._update(messages, list(digests))
             rows = np.array(self._rows).reshape(-1, 5)
-            own = self._index.scores(_query(messages, query))
+            own = self._index.scores(_query(messages, len(digests), query))
         position = rows[:, 0]
         own[_among(position, query, len(messages))] = 0
+        own[own < _FAINT * np.log1p(len(own))] = 0
         best = np.zeros(len(messages) + 4)  # With two empty places at each end.
         np.maximum.at(best, position + 2, own)
         nearby = [share * np.roll(best, offset)[2:-2] for offset, share in _NEARBY.items()]
@@ -167,7 +178,7 @@ class Passages:
             kept = int(np.searchsorted(np.array(self._rows)[::5], known))
             self._index.truncate(kept)
             del self._rows[5 * kept :], self._digests[known:]
-        for position in range(known, len(messages)):
+        for position in range(known, len(digests)):
             self._add(messages, position)
             self._digests.append(digests[position])
 
@@ -182,15 +193,15 @@ class Passages:
                 self._rows.extend((position, call, *passage.span(), message.role))
 
 
-def _query(messages: Sequence[chat.Message], request: Sequence[int]) -> dict[int, float]:
+def _query(messages: Sequence[chat.Message], end: int, request: Sequence[int]) -> dict[int, float]:
     """Weigh the terms of the request and, for less, those of the last few messages."""
     weights: defaultdict[int, float] = defaultdict(float)
-    recent = dict(zip(reversed(range(len(messages))), _RECENT, strict=False))
+    recent = dict(zip(reversed(range(end)), _RECENT, strict=False))
     for position, weight in (recent | dict.fromkeys(request, 1.0)).items():
         words = keep_ends("\n".join(_sources(messages[position])), _QUERY_LENGTH)
         found = dict.fromkeys(terms(words))
         # A long message has more terms, but should not have more say.
-        weight /= max(len(found), 8) ** 0.5
+        weight /= max(len(found) / 8, 1) ** 0.5
         for term in found:
             weights[term] += weight
     return weights

@@ -1,7 +1,8 @@
 """Makes a new layout: where to cut the history, and how to spend the room that this frees.
 
-A step changes the start of the prompt, which costs the provider's cache. So it fills only the
-room's low-water mark, and leaves the rest for the turns to come.
+A step changes the start of the prompt, which costs the provider's cache. So it fills the room only
+to a mark, and leaves the rest for the turns to come. The mark is low, unless the newest results or
+the user's own words need more.
 """
 
 from functools import cached_property
@@ -11,13 +12,14 @@ from msgspec.structs import replace
 
 from context_service.core.checkpoint import Layout, Summary
 from context_service.core.render import Draft, Renderer
-from context_service.core.shorten import SMALLEST
+from context_service.core.shorten import SMALLEST, UNCUT
 from context_service.core.transcript import Item
 
 # Shares of the room that is free for history:
-LOW_WATER = 0.6
+LOW_WATER, HIGH_WATER = 0.6, 0.85
 TAIL = 0.3  # The newest messages, which a fold leaves as they are.
-_RECENT = 0.15  # What the last few results can count on.
+_RECENT = 0.15  # What the last few results can count on, when they are too long to stay whole.
+_WHOLE = 0.8
 _RECENT_MESSAGES = 8
 _SMALLEST_SUMMARY = 48
 _WRAPPING = 56  # Tokens around a summary or a gap's notice.
@@ -30,43 +32,52 @@ class Step:
         self._fit = renderer.fit
         self._transcript = renderer.fit.transcript
         self._end = len(self._transcript)
+        self._inserts = [insert for insert in renderer.prefix_inserts if insert.name]
+
+    def reformat(self) -> Draft | None:
+        """Send everything, with the white space taken out of JSON results. None if that is over."""
+        layout = self._layout(None, 0, set(), UNCUT)
+        limit = self._fit.budget.limit
+        draft = self._renderer.draft(layout, limit - self._renderer.reserved(layout))
+        return draft and self._changed(draft, caps=dict.fromkeys(draft.shortened, UNCUT))
 
     def lay_out(self, summary: Summary | None, cut: int, *, free_much: bool) -> Draft | None:
         """Send the messages from `cut` on, with results shortened as need be.
 
-        Returns None if even the shortest results do not fit or, with `free_much`, do not reach
-        the low-water mark.
+        Returns None if that leaves too little for the newest results or, with `free_much`, for the
+        inserts and the turns to come.
         """
-        free, fixed = self._free(summary), self._fixed(summary)
-        most = fixed + int(free * (LOW_WATER if free_much else 0.9)) - self._recent_need(cut, free)
-        least = self._renderer.draft(self._least(summary, cut, self.pinned), most)
-        return least and self._filled(least, fixed + int(free * LOW_WATER))
+        layout = self._layout(summary, cut, self.pinned)
+        most = self._fixed(summary) + int(self._free(summary) * 0.9)
+        if free_much:
+            most = self._mark(summary, cut) - self._shares(cut)
+        least = self._renderer.draft(layout, most - self._recent_need(summary, cut))
+        return least and self._filled(least, summary)
 
     def drop(self, summary: Summary | None) -> Draft:
         """Leave old turns out. At the worst, what may not be cut is sent alone."""
         start, budget = summary.covers if summary else 0, self._fit.budget
-        free, low = self._free(summary), self._fixed(summary)
-        low += int(free * LOW_WATER)
-        cut = self._tail(start, int(free * (TAIL if self._fit.recall else LOW_WATER)))
+        share = TAIL if self._fit.recall else LOW_WATER
+        cut = self._tail(start, self._tail_room(summary, share))
         last_two = self._last_two(start)
         cuts = [min(cut, last_two), last_two, self._end]
         if not self._frees(range(start, cuts[0]), budget.room // 10):
             cuts.insert(0, start)
         # The pinned messages matter more than the summary, and the summary more than old turns.
         for kept, cut in [*((summary, cut) for cut in cuts), (None, self._end)]:
-            if least := self._renderer.draft(self._least(kept, cut, self.pinned), budget.limit):
-                return self._filled(least, low)
-        bare = self._least(None, self._end, set(self._fit.required))
+            if least := self._renderer.draft(self._layout(kept, cut, self.pinned), budget.limit):
+                return self._filled(least, kept)
+        bare = self._layout(None, self._end, set(self._fit.required))
         least = self._renderer.draft(bare, None)
         assert least
-        return self._filled(least, low)
+        return self._filled(least, None)
 
     def fold_point(self, summary: Summary | None, *, keep_tail: bool) -> int | None:
         """Count the messages that the next summary should cover. None if it would gain little."""
         budget, start = self._fit.budget, summary.covers if summary else 0
         if budget.for_summary < _SMALLEST_SUMMARY:
             return None
-        tail = self._tail(start, int(self._free(summary) * TAIL) if keep_tail else 0)
+        tail = self._tail(start, self._tail_room(summary, TAIL) if keep_tail else 0)
         beside = budget.limit - self._fixed(None) - budget.for_summary // 2 - _WRAPPING
         covers = max(min(tail, self._last_two(start)), self._tail(start, beside, tight=True))
         price = budget.for_summary // 2 + _WRAPPING + budget.limit // 20
@@ -77,7 +88,7 @@ class Step:
         """Whether the next step will need a newer summary than this to leave only a short tail."""
         if draft.tokens * 2 <= self._fit.budget.window:
             return False
-        layout, room = draft.layout, self._free(summary) * (1 - LOW_WATER)
+        layout, room = draft.layout, self._tail_room(summary, 1 - LOW_WATER)
         for position in reversed(range(summary.covers if summary else 0, self._end)):
             room -= self._cost(position, layout.caps.get(position), layout.length)
             if room < 0:
@@ -106,8 +117,10 @@ class Step:
                 room -= cost
         return pinned
 
-    def _least(self, summary: Summary | None, cut: int, pinned: set[int]) -> Layout:
-        """Return the layout with every result as short as it may be, and no chosen insert."""
+    def _layout(
+        self, summary: Summary | None, cut: int, pinned: set[int], cap: int = SMALLEST
+    ) -> Layout:
+        """Return the layout with every result at `cap`, and no chosen insert."""
         before = tuple(sorted(position for position in pinned if position < cut))
         results = self._transcript.results([*before, *range(cut, self._end)])
         seen = max(cut, self._end - _OFTEN_REDONE, *(position + 1 for position in results[-1:]))
@@ -117,43 +130,54 @@ class Step:
             summary_at=summary.at if summary else None,
             cut=cut,
             pinned=before,
-            caps=dict.fromkeys(results, SMALLEST),
+            caps=dict.fromkeys(results, cap),
             length=self._end,
             budget=self._fit.budget.usual,
         )
 
-    def _filled(self, least: Draft, low: int) -> Draft:
-        """Spend the tokens left after minimal truncation: on the newest round's results, on older
-        results and on the prefix's inserts. Only the newest round may pass the `low` mark."""
-        renderer, limit, layout = self._renderer, self._fit.budget.limit, least.layout
-        caps = dict.fromkeys(least.shortened, SMALLEST)
-        rounds = self._transcript.rounds(min(layout.cut, self._transcript.boundary(self._end - 1)))
-        newest, *older = [[p for p in each if p in caps] for each in rounds] or [[]]
-        inserts = [insert for insert in renderer.prefix_inserts if insert.name]
-        spare, reserved = limit - least.tokens, renderer.reserved(layout)
-        shares = sum(insert.share(layout) for insert in inserts)
+    def _filled(self, least: Draft, summary: Summary | None) -> Draft:
+        """Spend the tokens that are left once every result is at its shortest.
 
-        # The newest round stays whole if it can, even where that halves the inserts' shares.
-        whole = self._growth(newest) <= spare - (reserved + shares) // 2
-        grown = self._grow(newest, spare if whole else spare - reserved - shares, caps)
-        below_low = low - least.tokens - shares - min(grown, (low - least.tokens) // 2)
-        below_low = min(below_low, spare - grown - reserved - shares)
+        They go to the newest round, the results just before it, the prefix's inserts and then older
+        results, newest first. Stale results get none. Only the newest round may pass the mark.
+        """
+        renderer, transcript, layout = self._renderer, self._transcript, least.layout
+        limit, reserved = self._fit.budget.limit, renderer.reserved(layout)
+        caps = dict.fromkeys(least.shortened, SMALLEST)
+        rounds = transcript.rounds(min(layout.cut, transcript.boundary(self._end - 1)))
+        newest, *older = [[p for p in each if p in caps] for each in rounds] or [[]]
+        older = [[p for p in each if p not in transcript.stale] for each in older]
+        spare, shares = limit - least.tokens, self._shares(layout.cut)
+
+        # The newest round stays whole if it can. If it cannot, the inserts keep their least shares.
+        aside = min(reserved + shares, spare * 2 // 5)
+        is_whole = self._growth(newest) <= spare - aside // 2
+        grown = self._grow(newest, spare if is_whole else spare - aside, caps)
+        recent = self._recent_need(summary, layout.cut) - self._growth(newest)
+        mark = min(
+            max(self._mark(summary, layout.cut), least.tokens + grown + shares), limit - reserved
+        )
+        left = min(max(mark - least.tokens - grown - shares, recent), spare - grown - reserved)
         for results in older:
-            fresh = [position for position in results if position not in self._transcript.stale]
-            below_low -= self._grow(fresh, below_low, caps) if below_low > 0 else 0
+            left -= self._grow(results, left, caps) if left > 0 else 0
         draft = self._changed(least, caps=dict(caps))
 
-        for insert in inserts if draft.layout.hides else ():
-            shares -= (share := insert.share(layout))
+        for insert in self._inserts if draft.layout.hides else ():
             spare = limit - draft.tokens
-            tokens = max(low - draft.tokens - shares, min(share, max(spare - reserved, spare // 2)))
+            least_share = min(insert.share(layout), max(spare - reserved, spare // 2) // 2)
+            tokens = max(mark - draft.tokens, least_share)
             if chosen := insert.choose(draft.layout, draft.items, tokens):
                 draft = self._changed(draft, inserts={**draft.layout.inserts, insert.name: chosen})
 
-        if cut := [position for position in newest if position in caps]:  # What the inserts left.
-            taken = sum(self._cost(p, caps[p]) - self._least_cost(p) for p in cut)
-            self._grow(cut, limit - draft.tokens - reserved + taken - _WRAPPING, caps)
-            draft = self._changed(draft, caps=caps)
+        # What the inserts did not use goes back to the results.
+        for results, most in (
+            (newest, limit - reserved - _WRAPPING),
+            *((each, mark) for each in older),
+        ):
+            if draft.tokens + _WRAPPING < most and (cut := [p for p in results if p in caps]):
+                taken = sum(self._cost(p, caps[p]) - self._least_cost(p) for p in cut)
+                self._grow(cut, most - draft.tokens + taken, caps)
+                draft = self._changed(draft, caps=dict(caps))
         return draft
 
     def _changed(self, draft: Draft, **changes: object) -> Draft:
@@ -208,10 +232,29 @@ class Step:
         reserved = self._renderer.reserved(Layout(cut=self._end))
         return max(0, self._fit.budget.limit - self._fixed(summary) - reserved)
 
-    def _recent_need(self, start: int, free: int) -> int:
-        """Count what the newest results should get back, so the model can use what it asked for."""
-        recent = range(max(start, self._end - _RECENT_MESSAGES), self._end)
-        return min(self._growth(self._transcript.results(recent)), int(free * _RECENT))
+    def _shares(self, cut: int) -> int:
+        """Count what the prefix's chosen inserts ask for."""
+        return sum(insert.share(Layout(cut=cut)) for insert in self._inserts)
+
+    def _mark(self, summary: Summary | None, cut: int) -> int:
+        """Return the prompt size that a step aims for."""
+        free = self._free(summary)
+        needed = self._shares(cut) + self._recent_need(summary, cut) + free * _RECENT
+        return self._fixed(summary) + int(min(max(needed, free * LOW_WATER), free * HIGH_WATER))
+
+    def _tail_room(self, summary: Summary | None, share: float) -> int:
+        """Count the tokens for the newest messages: a share, or less if the inserts need it."""
+        free = self._free(summary)
+        return int(
+            max(min(free * share, free * HIGH_WATER - self._shares(self._end)), free * _RECENT / 2)
+        )
+
+    def _recent_need(self, summary: Summary | None, cut: int) -> int:
+        """Count what the last few results should get back, so the model can use what it asked for."""
+        recent = self._transcript.results(range(max(cut, self._end - _RECENT_MESSAGES), self._end))
+        whole = self._growth([p for p in recent if p not in self._transcript.stale])
+        free = self._free(summary)
+        return whole if whole <= free * _WHOLE else int(free * _RECENT)
 
     def _frees(self, positions: range, tokens: int) -> bool:
         """Whether leaving these out frees that many tokens, or helps to get under a ceiling."""

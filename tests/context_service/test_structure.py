@@ -123,7 +123,7 @@ async def test_indented_json_loses_only_white_space_when_that_is_enough(rig):
     rows = [{"row": {"n": n}} for n in range(220)]
     messages = [user("list"), calls("c"), result("c", json.dumps(rows, indent=4))]
     fitted = await rig.fit([*messages, assistant("there"), user("and?")])
-    assert json.loads(fitted.messages[2].content) == rows
+    assert json.loads(fitted.messages[2].content) == [*rows, "[... white space removed ...]"]
     assert list(fitted.report.shortened) == [2]
 
 

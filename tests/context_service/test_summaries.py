@@ -173,7 +173,7 @@ async def test_calls_at_once_on_two_replicas_share_one_fold(start, database_url)
 
 @pytest.mark.parametrize("compact", [True, False])
 async def test_each_prompt_extends_the_last_apart_from_rare_steps(start, compact):
-    rig = await start(window=8000, compact=compact, recall=False)
+    rig = await start(window=8000, compact=compact)
     previous, steps = "", 0
     for rounds in range(20, 60):
         fitted = await rig.fit([user("go"), *tool_rounds(rounds, size=350)], id="c")

@@ -17,7 +17,7 @@ from pleat.formats.text import part_text
 
 __all__ = ["SMALLEST", "UNCUT", "Focus", "keep_ends", "shorten", "shorten_text"]
 
-UNCUT = sys.maxsize  # The cap that changes nothing.
+UNCUT = sys.maxsize  # The cap that takes only the white space out of JSON.
 
 
 def shorten(message: chat.Message, cap: int, focus: Focus | str = "") -> chat.Message:
@@ -26,9 +26,9 @@ def shorten(message: chat.Message, cap: int, focus: Focus | str = "") -> chat.Me
     `focus` is the text of the request and of the call, which says what to look for.
     """
     texts = [part_text(part) or "" for part in message.parts] or [message.content]
-    if is_within(sum(map(len, texts)), cap):
+    if cap < UNCUT and is_within(sum(map(len, texts)), cap):
         return message
-    share = fair_share(list(map(len, texts)), cap)
+    before, share = texts, fair_share(list(map(len, texts)), cap) if cap < UNCUT else cap
     if share < min(cap, SMALLEST):
         # Each part would be left with little but a notice, so the first takes all of the text.
         first = next(index for index, text in enumerate(texts) if text)
@@ -36,6 +36,8 @@ def shorten(message: chat.Message, cap: int, focus: Focus | str = "") -> chat.Me
         texts, share = [joined if index == first else "" for index in range(len(texts))], cap
     focus = Focus(focus) if isinstance(focus, str) else focus
     texts = [shorten_text(text, share, focus) for text in texts]
+    if texts == before:
+        return message
 
     short = chat.Message(
         role=message.role,
@@ -55,9 +57,12 @@ def shorten(message: chat.Message, cap: int, focus: Focus | str = "") -> chat.Me
 
 def shorten_text(text: str, cap: int, focus: Focus | str = "") -> str:
     """Return about `cap` characters of the text, with a notice for each change."""
+    focus = Focus(focus) if isinstance(focus, str) else focus
+    if cap == UNCUT:
+        compact = shorten_json(text, cap, focus) or text
+        return text if is_within(len(text), len(compact)) else compact
     if is_within(len(text), cap):
         return text
-    focus = Focus(focus) if isinstance(focus, str) else focus
     return shorten_json(text, cap, focus) or shorten_lines(text, cap, focus)
 
 

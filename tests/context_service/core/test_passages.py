@@ -46,6 +46,7 @@ def choose(history, request, *, by="recall", index=None, tokens=300, visible=4, 
         count=count,
         **more,
     )
+    spans = spans.spans if by == "recall" else spans
     assert all(span.position < cut and text(messages[span.position], span) for span in spans)
     assert spans == sorted(spans)
     return quote(messages, spans)

@@ -74,10 +74,15 @@ def test_a_cut_falls_between_characters(character, cap):
         assert not NOTICE.sub("|", short).replace(character, "").strip("|")
 
 
-@pytest.mark.parametrize("cap", [UNCUT, 5000])
-def test_a_result_within_its_cap_is_not_even_reformatted(cap):
+def test_a_result_within_its_cap_is_not_even_reformatted():
     message = result(json.dumps(orders(20), indent=4))
-    assert shorten(message, cap) is message
+    assert shorten(message, 5000) is message
+
+
+@pytest.mark.parametrize("text", ["a:\n    b" * 500, json.dumps(orders(2))], ids=["text", "small"])
+def test_only_json_that_gains_by_it_is_reformatted(text):
+    message = result(text)
+    assert shorten(message, UNCUT) is message
 
 
 json_values = st.recursive(
@@ -105,7 +110,8 @@ def test_json_that_only_loses_its_white_space_says_so_and_keeps_its_numbers():
     text = (
         '{"a b": [1.10, 1e400, 123456789012345678901234567890],' + " " * 900 + '"c": "\\u00e9  x"}'
     )
-    assert shortened(text, SMALLEST) == (
+    assert shortened(text, SMALLEST) == shortened(text, UNCUT)
+    assert shortened(text, UNCUT) == (
         '{"a b":[1.10,1e400,123456789012345678901234567890],"c":"\\u00e9  x",'
         '"...":"[... white space removed ...]"}'
     )
