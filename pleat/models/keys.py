@@ -10,7 +10,7 @@ _RUN = 8  # This many of a key's characters in a row are no accident.
 
 
 def hide_keys(text: str, *own: str | None) -> str:
-    """LiteLLM finds its keys in the environment, so every secret there is hidden too."""
+    """Hide these keys and every secret of the environment, where LiteLLM finds its keys."""
     keys = [key for key in own if key]
     keys += (v for k, v in os.environ.items() if _SECRET_VARIABLE.search(k) and len(v) >= _RUN)
     runs = {key[at : at + _RUN] for key in keys for at in range(len(key) - _RUN + 1)}

@@ -2,13 +2,14 @@
 
 import pytest
 
+from tests.support.chats import gist
 from tests.support.lockers import proposing
 
 
 @pytest.fixture
 def models(model_server):
     """`m` chats, `summariser` folds, and `utility_model` proposes."""
-    model_server.model("summariser", default="They talked about a cat.")
+    model_server.model("summariser", default=gist)
     model_server.model("utility_model", default=proposing)
     return {name: model_server.settings(name) for name in ("m", "summariser", "utility_model")}
 

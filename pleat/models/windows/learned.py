@@ -109,8 +109,12 @@ class LearnedLimits:
         await self._replace(key, new, [new], store)
 
     async def refute(self, key: Key, kind: Kind, tokens: float, *, shared: bool) -> None:
-        """Erase the tenant's limits below `tokens` and, if `shared`, those of all tenants."""
-        for old in await self._known(key):
+        """Erase the tenant's limits below `tokens` and, if `shared`, those of all tenants.
+
+        Every reply ends with this, so it waits for the database only to erase something.
+        """
+        cached = self._cache.get(key)
+        for old in cached[1] if cached else await self._known(key):
             if old.kind == kind and old.tokens < tokens and (shared or old.witness != _PLEAT):
                 await self._erase(key, old)
 
