@@ -18,7 +18,7 @@ import benchmarks
 from benchmarks.results import Row, chart, comparison, figure
 
 CHART = Path(__file__).parents[1] / "docs/benchmarks.svg"
-CHARTED = ("relay", "fit_speed")
+CHARTED = ("gateways", "relay", "fit_speed")
 
 
 def load(name: str) -> ModuleType:
@@ -43,7 +43,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if not arguments.name:
         rows = uvloop.run(compare(*map(load, CHARTED)))
-        CHART.write_text(chart([row for row in rows if row.target]))
+        aimed_at = {row.work for row in rows if row.target}
+        CHART.write_text(chart([row for row in rows if row.work in aimed_at]))
         return
     sys.argv = [arguments.name, *arguments.options]
     module = load(arguments.name)

@@ -1,4 +1,4 @@
-"""One streamed chat, over gRPC or over OpenAI's HTTP wire, behind one interface."""
+"""One streamed chat, over gRPC or over an HTTP API, behind one interface."""
 
 import time
 from collections.abc import AsyncIterator, Callable
@@ -8,7 +8,7 @@ from itertools import cycle, islice
 
 import aiohttp
 import grpc
-import msgspec
+from msgspec.json import decode, encode
 
 from benchmarks.chats import Message
 from benchmarks.processes import KEY, Process
@@ -20,6 +20,21 @@ from pleat.formats.openai import add_messages
 HELLO = [{"role": "user", "content": "Say hello."}]
 # From a model and messages to a stream of text. The request is built before the stream starts.
 Ask = Callable[[str, list[Message]], AsyncIterator[str]]
+COMPLETIONS = "/v1/chat/completions"
+# For each API: where the messages go, what else a request needs, and the text in an event.
+_APIS = {
+    COMPLETIONS: (
+        "messages",
+        {"stream_options": {"include_usage": True}},
+        lambda event: event["choices"] and event["choices"][0]["delta"].get("content"),
+    ),
+    "/v1/responses": ("input", {}, lambda event: event.get("delta")),
+    "/v1/messages": (
+        "messages",
+        {"max_tokens": 1000},
+        lambda event: event.get("delta", {}).get("text"),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -69,8 +84,15 @@ async def over_grpc(services: Process) -> AsyncIterator[Caller]:
 
 
 @asynccontextmanager
-async def over_http(front: Process, *behind: Process) -> AsyncIterator[Caller]:
-    url = f"http://{front.address}/v1/chat/completions"
+async def over_http(
+    front: Process,
+    *behind: Process,
+    root: str = "",
+    path: str = COMPLETIONS,
+    model_prefix: str = "",
+) -> AsyncIterator[Caller]:
+    url = f"http://{front.address}{root}{path}"
+    field, options, text_in = _APIS[path]
     headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)
     async with aiohttp.ClientSession(connector=connector, headers=headers) as session:
@@ -78,15 +100,11 @@ async def over_http(front: Process, *behind: Process) -> AsyncIterator[Caller]:
         async def pieces(body: bytes) -> AsyncIterator[str]:
             async with session.post(url, data=body, raise_for_status=True) as response:
                 async for line in response.content:
-                    if line.startswith(b"data: {"):
-                        event = msgspec.json.decode(line[6:])
-                        assert "choices" in event, event
-                        for choice in event["choices"]:
-                            if text := choice["delta"].get("content"):
-                                yield text
+                    if line.startswith(b"data: {") and (text := text_in(decode(line[6:]))):
+                        yield text
 
         def ask(model: str, messages: list[Message]) -> AsyncIterator[str]:
-            body = {"model": model, "messages": messages, "stream": True}
-            return pieces(msgspec.json.encode(body | {"stream_options": {"include_usage": True}}))
+            body = {"model": model_prefix + model, field: messages, "stream": True, **options}
+            return pieces(encode(body))
 
         yield Caller(ask, (front, *behind))

@@ -21,6 +21,30 @@ from demo.processes import free_port
 
 KEY = f"sk-{secrets.token_hex(16)}"
 WINDOW = 128_000
+_TENSORZERO_SETTINGS = """
+[gateway]
+disable_pseudonymous_usage_analytics = true
+observability.enabled = false
+"""
+_TENSORZERO_MODEL = """
+[models.{name}]
+routing = ["local"]
+[models.{name}.providers.local]
+type = "openai"
+model_name = "{name}"
+api_base = "http://{at}/v1"
+api_key_location = "none"
+"""
+# Its Python package holds the whole gateway, which listens on a loopback port of its own choice.
+_START_TENSORZERO = """
+import signal, sys
+from tensorzero.tensorzero import _start_http_gateway
+gateway = _start_http_gateway(
+    config_file=sys.argv[1], clickhouse_url=None, postgres_url=None, valkey_url=None,
+    async_setup=False,
+)
+signal.pause()
+"""
 
 
 @dataclass(frozen=True)
@@ -110,6 +134,30 @@ async def litellm_proxy(models: Process) -> AsyncIterator[Process]:
             yield process
 
 
+@asynccontextmanager
+async def tensorzero(models: Process) -> AsyncIterator[Process]:
+    """Run it with no database, observability or analytics."""
+    sections = "".join(_TENSORZERO_MODEL.format(name=name, at=models.address) for name in MODELS)
+    with tempfile.NamedTemporaryFile("w", suffix=".toml") as config:
+        print(_TENSORZERO_SETTINGS + sections, file=config, flush=True)
+        python = str(peers.installed("tensorzero") / "python")
+        async with _run([python, "-P", "-c", _START_TENSORZERO, config.name], 0) as process:
+            yield process
+
+
+@asynccontextmanager
+async def smg(models: Process) -> AsyncIterator[Process]:
+    """Run it with no history and no tokenizer."""
+    port = free_port()
+    command = [str(peers.installed("smg") / "smg"), "launch", "--backend", "openai"]
+    command += ["--host", "127.0.0.1", "--port", str(port)]
+    command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", str(free_port())]
+    command += ["--worker-urls", f"http://{models.address}", "--history-backend", "none"]
+    command += ["--disable-tokenizer-autoload"]
+    async with _run(command, port, peers.variables(), f"{port}/readiness") as process:
+        yield process
+
+
 def _model(name: str, models: Process) -> dict[str, object]:
     return {"model": f"openai/{name}", "api_base": f"http://{models.address}/v1"}
 
@@ -118,7 +166,10 @@ def _model(name: str, models: Process) -> dict[str, object]:
 async def _run(
     command: Sequence[str], port: int, variables: Mapping[str, str] = {}, ready: str = ""
 ) -> AsyncIterator[Process]:
-    """`ready` is the port and path that say so. Without it, any answer on `port` does."""
+    """Start a server, and wait until `ready` (a port and path) gives a 200 or `port` any answer.
+
+    With a `port` of 0, the server picks its own.
+    """
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("PLEAT_")}
     inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start would compile every module.
     with tempfile.TemporaryFile() as log:
@@ -127,10 +178,11 @@ async def _run(
             *command, env={**inherited, **variables}, stdout=log, stderr=log
         )
         try:
-            while not await _answers(f"http://127.0.0.1:{ready or port}", strictly=bool(ready)):
+            while not (port and await _answers(f"http://127.0.0.1:{ready or port}", bool(ready))):
                 if child.returncode is not None:
                     log.seek(0)
                     sys.exit(f"{Path(command[0]).name} did not start:\n{log.read().decode()}")
+                port = port or _listening_port(child.pid)
                 await asyncio.sleep(0.02)
             seconds = time.perf_counter() - started
             yield Process(f"127.0.0.1:{port}", seconds, psutil.Process(child.pid))
@@ -140,7 +192,12 @@ async def _run(
             await child.wait()
 
 
-async def _answers(url: str, *, strictly: bool) -> bool:
+def _listening_port(pid: int) -> int:
+    sockets = psutil.Process(pid).net_connections()
+    return next((each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN), 0)
+
+
+async def _answers(url: str, strictly: bool) -> bool:
     with suppress(aiohttp.ClientError):
         async with aiohttp.request("GET", url) as response:
             return response.ok or not strictly

@@ -63,31 +63,34 @@ def comparison(rows: Iterable[Row]) -> str:
 
 
 def chart(rows: Sequence[Row]) -> str:
-    """A bar for each ratio, on a log scale, with a tick at its target."""
+    """Draw a bar for each ratio, on a log scale, with a tick at its target."""
     left, width, step = 500, 300, 24
-    most = max(row.ratio for row in rows)
+    ratios = [1, *(row.ratio for row in rows), *(row.target for row in rows if row.target)]
+    least, most = min(ratios), max(ratios)
     height = 50 + step * len(rows)
 
-    def length(ratio: float) -> int:
-        return max(1, round(width * math.log(ratio) / math.log(most)))
+    def x(ratio: float) -> int:
+        return left + round(width * math.log(ratio / least) / math.log(most / least))
 
     shapes = [
         '<rect width="100%" height="100%" fill="#fff"/>',
-        '<text x="12" y="22" font-weight="bold">Times less than the peer '
-        "(log scale; a tick marks each target)</text>",
+        '<text x="12" y="22" font-weight="bold">The peer\'s cost over Pleat\'s (log scale; '
+        "right of the line, Pleat costs less; a tick marks each target)</text>",
+        f'<rect x="{x(1)}" y="34" width="1" height="{height - 40}" fill="#888"/>',
     ]
     for place, row in enumerate(rows):
         y = 40 + step * place
-        colour = "#c2712e" if row.missed else "#3b6ea5"
+        colour = "#c2712e" if row.missed else "#3b6ea5" if row.ratio >= 1 else "#888"
         label = escape(f"{row.work} ({row.peer_name})".replace("`", ""))
-        tick = length(row.target or 1)
+        start, end = sorted([x(1), x(row.ratio)])
+        after = max(end, x(row.target or 1)) + 8
         shapes += [
             f'<text x="{left - 10}" y="{y + 13}" text-anchor="end">{label}</text>',
-            f'<rect x="{left}" y="{y}" width="{length(row.ratio)}" height="17" fill="{colour}"/>',
-            f'<rect x="{left + tick}" y="{y - 2}" width="2" height="21"/>',
-            f'<text x="{left + max(tick, length(row.ratio)) + 8}" y="{y + 13}">'
-            f"{figure(row.ratio)}×</text>",
+            f'<rect x="{start}" y="{y}" width="{end - start}" height="17" fill="{colour}"/>',
+            f'<text x="{after}" y="{y + 13}">{figure(row.ratio)}×</text>',
         ]
+        if row.target:
+            shapes.append(f'<rect x="{x(row.target)}" y="{y - 2}" width="2" height="21"/>')
     size = f'viewBox="0 0 {left + width + 60} {height}"'
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
