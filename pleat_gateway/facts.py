@@ -13,6 +13,6 @@ async def approved_facts(
     """Return the user's facts. If there are too many, keep those that match, then the newest."""
     facts = await client.list_facts()
     if len(facts) > room:
-        best = await client.list_facts(query=query()[-1000:])
+        best = await client.list_facts(query=query()[-1000:], limit=room)
         facts = list({fact.id: fact for fact in (*best, *reversed(facts))}.values())[: max(room, 0)]
     return [f"{fact.name}: {fact.value}" for fact in facts]

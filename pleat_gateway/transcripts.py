@@ -21,7 +21,7 @@ MAX_PARTS = 16_384
 _SMALLEST_CACHED = 2048  # Fewer bytes convert as fast as they are looked up.
 _SMALLEST_PART = len('{"type":""},')
 
-# From an API's items to OpenAI-format messages. Only neighbouring assistant items may be joined.
+# From an API's items to OpenAI-format messages.
 Translate = Callable[[Iterable[JsonObject]], Iterable[JsonObject]]
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -42,33 +42,35 @@ def owner_of(request: web.Request, user: str) -> Owner:
 
 
 def read_transcript(
-    request: web.Request, user: str, field: str, array: msgspec.Raw, translate: Translate = iter
+    request: web.Request,
+    user: str,
+    field: str,
+    array: msgspec.Raw,
+    translate: Translate = iter,
+    may_join: Callable[[msgspec.Raw], bool] = lambda _: False,
 ) -> bytes:
-    """Convert the JSON array that the request has in `field`."""
-    data, cache, owner = memoryview(array), request.app[CONVERTED], owner_of(request, user)
-    cached = len(data) >= _SMALLEST_CACHED
-    known, (converted, count) = (cached and cache.get(owner, data)) or (0, (b"", 0))
-    rest = b"[" + data[known:] if known else data
-    try:
-        items = _split(rest)
-    except msgspec.ValidationError:
-        raise invalid(field, "must be a list") from None
-    check_count(request, field, count + len(items))
-    if not cached:
-        return _convert(field, items, count, translate).SerializeToString()
+    """Convert the JSON array that the request has in `field`.
 
+    `may_join` says whether `translate` could join an item to the one before it.
+    """
+    data, cache, owner = memoryview(array), request.app[CONVERTED], owner_of(request, user)
+    if data[0] != ord("["):
+        raise invalid(field, "must be a list")
+    worth_caching = len(data) >= _SMALLEST_CACHED
+    known, (converted, count) = (worth_caching and cache.get(owner, data)) or (0, (b"", 0))
+    items = _split(b"[" + data[known:] if known else data)
+    if known and items and may_join(items[0]):
+        converted, count, items = b"", 0, _split(data)
+    check_count(request, field, count + len(items))
     # The last item stays out of the cache: callers edit it, or move a cache marker off it.
-    earlier = count + len(items) - 1
-    last = _convert(field, items[-1:], earlier, translate)
-    if not last.messages or last.messages[0].role == chat.ROLE_ASSISTANT:
-        return converted + _convert(field, items, count, translate).SerializeToString()
-    if len(items) > 1:
-        converted += _convert(field, items[:-1], count, translate).SerializeToString()
+    if worth_caching and len(items) > 1 and not may_join(items[-1]):
+        converted += _convert(field, items[:-1], count, translate)
+        count, items = count + len(items) - 1, items[-1:]
         end = len(data) - 1  # Back over the closing bracket and the spaces before it.
         while data[end - 1] in b" \t\r\n":
             end -= 1
-        cache.put(owner, data[: end - len(items[-1])], (converted, earlier), len(converted) + 500)
-    return converted + last.SerializeToString()
+        cache.put(owner, data[: end - len(items[0])], (converted, count), len(converted) + 500)
+    return converted + _convert(field, items, count, translate)
 
 
 def serialise(messages: Iterable[JsonObject]) -> bytes:
@@ -77,9 +79,7 @@ def serialise(messages: Iterable[JsonObject]) -> bytes:
     return conversation.SerializeToString()
 
 
-def _convert(
-    field: str, items: list[msgspec.Raw], first: int, translate: Translate
-) -> chat.Conversation:
+def _convert(field: str, items: list[msgspec.Raw], first: int, translate: Translate) -> bytes:
     """Decode one item at a time, so that in a thread it never holds up the event loop for long."""
     index = first
 
@@ -96,7 +96,7 @@ def _convert(
             fill_message(conversation.messages.add(), message)
     except MALFORMED as error:
         raise invalid(f"{field}[{index}]", f"is not valid: {describe_fault(error)}") from None
-    return conversation
+    return conversation.SerializeToString()
 
 
 def _check_parts(item: msgspec.Raw) -> None:

@@ -281,11 +281,12 @@ def _stop(reply: Reply) -> JsonObject:
 
 def _totals(reply: Reply) -> JsonObject:
     usage = reply.usage or {}
-    cached = usage.get("prompt_tokens_details", {}).get("cached_tokens", 0)
+    cache = usage.get("prompt_tokens_details", {})
+    read, written = cache.get("cached_tokens", 0), cache.get("cache_write_tokens", 0)
     counts = {
-        "input_tokens": usage.get("prompt_tokens", 0) - cached,
-        "cache_read_input_tokens": cached,
-        "cache_creation_input_tokens": 0,
+        "input_tokens": usage.get("prompt_tokens", 0) - read - written,
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": written,
         "output_tokens": usage.get("completion_tokens", 0),
     }
     return {"usage": counts, "pleat": as_dict(reply.report)}

@@ -50,6 +50,11 @@ class _Text(msgspec.Struct):
     verbosity: str | None = None
 
 
+class _Item(msgspec.Struct):
+    type: str = "message"
+    role: str | None = None
+
+
 class _Request(OpenAIBody):
     instructions: str | None = None
     max_output_tokens: Count | None = None
@@ -92,7 +97,7 @@ def _read(request: web.Request, data: bytes) -> Turn:
         messages = serialise([{"role": "user", "content": msgspec.json.decode(items)}])
     else:
         messages = read_transcript(
-            request, user, "input", items, lambda each: _translate(map(resolve, each))
+            request, user, "input", items, lambda each: _translate(map(resolve, each)), _may_join
         )
     if body.instructions:
         messages = serialise([{"role": "system", "content": body.instructions}]) + messages
@@ -181,6 +186,11 @@ def _translate(items: Iterable[JsonObject]) -> Iterator[JsonObject]:
             yield _assistant(run)
         else:
             yield from map(_message, run)
+
+
+def _may_join(unread: msgspec.Raw) -> bool:
+    item = msgspec.json.decode(unread, type=_Item)
+    return not (item.role in ("user", "system", "developer") or item.type.endswith("_output"))
 
 
 def _is_by_model(item: JsonObject) -> bool:

@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 from openai import AsyncOpenAI
 
-from pleat_app.gateway import open_gateway
+from pleat_app.gateway import serve_gateway
 from pleat_app.settings import Settings
 from tests.support.services import Running
 
@@ -34,11 +34,11 @@ def utility(model_server):
 def gateway_for(cleanup):
     """Runs only a gateway, and gives its URL."""
 
-    def start(addresses, gateway=(), **settings):
+    async def start(addresses, gateway=(), **settings):
         places = {f"{name}_address": addresses[name] for name in ("context", "distill")}
         gateway = {"listen": "127.0.0.1:0", **places, **dict(gateway)}
-        checked = Settings(gateway=gateway, shutdown_seconds=0.1, **settings)
-        return cleanup.enter_async_context(open_gateway(checked))
+        checked = Settings(gateway=gateway, **settings)
+        return (await cleanup.enter_async_context(serve_gateway(checked))).addresses["gateway"]
 
     return start
 
