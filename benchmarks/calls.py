@@ -40,9 +40,9 @@ class Timer(Client):
         }
         return medians | {"The service's memory afterwards, MB": figure(self._services.memory())}
 
-    async def _call(self, method: Any, request: Any) -> Any:
+    async def call(self, request: Any) -> Any:
         start = time.perf_counter()
-        response = await super()._call(method, request)
+        response = await super().call(request)
         self.at_stub.append((time.perf_counter() - start) * 1000)
         return response
 

@@ -7,13 +7,25 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from benchmarks.callers import HELLO, Caller
-from benchmarks.chats import Message, turns_of, unseen
+from benchmarks.chats import Message, airline, turns_of, unseen
 from benchmarks.upstream import MODELS
 
 _ROUNDS = 3
 _SECONDS = 1.5  # Of each measurement, since the kernel counts CPU time in steps of 10 ms.
 _CHATS = 20
 _TURNS = 20
+
+
+def long_chat() -> list[Message]:
+    """Return 600 messages and about 220 KB: airline runs in a row, with long texts cut short."""
+    runs = airline()
+    chat = [runs[0][0]]
+    for run in runs:
+        answers = [n for n in turns_of(run) if not run[n].get("tool_calls")]
+        chat += [
+            m | {"content": m["content"] and m["content"][:400]} for m in run[1 : answers[-1] + 1]
+        ]
+    return chat[:600]
 
 
 async def in_turns(

@@ -9,12 +9,11 @@ from functools import partial
 
 from benchmarks import costs, processes
 from benchmarks.callers import over_http
-from benchmarks.chats import joined_airline
 from benchmarks.results import Row
 
 
 async def measure() -> AsyncIterator[Row]:
-    chat = joined_airline(600)
+    chat = costs.long_chat()
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         upstream = await enter(processes.upstream())

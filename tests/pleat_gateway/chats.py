@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.chats import calls, result, turns, user
+from tests.support.chats import calls, labelled, result, turns, user
 from tests.support.model_server import Raw, Say
 
 HI = [user("Hi")]
@@ -17,6 +17,7 @@ WEATHER = {
         "parameters": {"type": "object", "properties": {"city": {"type": "string"}}},
     },
 }
+SUMMARY = labelled("The user asked about many things.")
 SIGNED = {"google": {"thought_signature": "dGhvdWdodA=="}}
 DETAILS = [{"type": "reasoning.encrypted", "data": "c2VjcmV0"}]
 PNG = "data:image/png;base64,AAAA"

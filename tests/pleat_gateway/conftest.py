@@ -8,6 +8,7 @@ from openai import AsyncOpenAI
 
 from pleat_app.gateway import serve_gateway
 from pleat_app.settings import Settings
+from tests.pleat_gateway.chats import SUMMARY
 from tests.support.services import Running
 
 
@@ -27,7 +28,7 @@ def model(model_server):
 @pytest.fixture
 def utility(model_server):
     """Writes the summaries and the proposals."""
-    return model_server.model("utility", default="The user asked about many things.")
+    return model_server.model("utility", default=SUMMARY)
 
 
 @pytest.fixture

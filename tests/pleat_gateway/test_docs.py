@@ -31,7 +31,9 @@ async def test_the_integration_guide_runs(site, model_server, utility, capsys):
     soup = "Lentil soup, with bread. " * 60
     utility.script(soup)
     facts = proposing(("diet", "vegetarian"))
-    utility.default = lambda call: facts if "response_format" in call.body else "They chose soup."
+    utility.default = lambda call: (
+        facts if "response_format" in call.body else "They chose lentil soup, with bread."
+    )
     own = model_server.model("smollm2")
     curry = {"message": {"role": "assistant", "content": "Curry."}}
     completion = json.dumps({"choices": [curry], "usage": {"prompt_tokens": 450}})
@@ -51,7 +53,7 @@ async def test_the_integration_guide_runs(site, model_server, utility, capsys):
     assert [message["content"] for message in names["messages"][1::2]] == [soup, "Curry."]
     assert "diet: vegetarian" in utility.calls[-1].text
     printed = capsys.readouterr().out
-    assert "Summarised up to message 1: They chose soup." in printed
+    assert "Summarised up to message 1: They chose lentil soup" in printed
     assert "That message alone is too long" in printed
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from pleat.errors import PleatError, Reason
 from pleat_gateway.errors import error_body
-from tests.pleat_gateway.chats import HI, WEATHER, both_ways, long_chat, streaming
+from tests.pleat_gateway.chats import HI, SUMMARY, WEATHER, both_ways, long_chat, streaming
 from tests.support.event_loop import eventually
 from tests.support.model_server import Gate, Raw, Refuse, Say
 
@@ -110,7 +110,7 @@ async def test_an_oversized_chat_is_answered_and_says_how_it_was_fitted(site, mo
     report = last.pleat
     assert last.choices[0].finish_reason == "stop"
     assert (report["window"], report["attempts"], report["dropped"]) == (4000, 2, [])
-    assert report["summary"]["text"] == "The user asked about many things."
+    assert report["summary"]["text"] == SUMMARY.strip()
     assert response.headers["X-Pleat-Fit"] == (
         f"window=4000, before={report['tokens_before']}, after={report['tokens_after']}, "
         f"summarised={report['summary']['covers']}, shortened=0, dropped=0"
