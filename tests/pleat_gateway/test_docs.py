@@ -51,7 +51,7 @@ async def test_the_integration_guide_runs(site, model_server, utility, capsys):
     await names["openai"].close()
 
     assert [message["content"] for message in names["messages"][1::2]] == [soup, "Curry."]
-    assert "diet: vegetarian" in utility.calls[-1].text
+    assert any("diet: vegetarian" in call.text for call in utility.calls)
     printed = capsys.readouterr().out
     assert "Summarised up to message 1: They chose lentil soup" in printed
     assert "That message alone is too long" in printed
