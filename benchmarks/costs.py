@@ -23,7 +23,7 @@ def long_chat() -> list[Message]:
     for run in runs:
         answers = [n for n in turns_of(run) if not run[n].get("tool_calls")]
         chat += [
-            m | {"content": m["content"] and m["content"][:400]} for m in run[1 : answers[-1] + 1]
+            m | {"content": m["content"] and m["content"][:520]} for m in run[1 : answers[-1] + 1]
         ]
     return chat[:600]
 
