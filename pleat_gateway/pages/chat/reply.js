@@ -1,67 +1,79 @@
 // Streams one reply into the chat, and says how its prompt was fitted.
 
-import { call, complete } from "../shared/api.js";
-import { byId, count } from "../shared/dom.js";
-import { complain } from "../shared/notice.js";
-import { chat, conversation, takeReport } from "./state.js";
-import { drawComingReply } from "./transcript.js";
+import { stream } from "../shared/api.js";
+import { byId, count, number } from "../shared/dom.js";
+import { failure } from "../shared/errors.js";
+import { requireModel } from "./models.js";
+import {
+  change, chat, idsOf, isEmpty, liveTurns, newTurn, removeTurn, requestFor, takeReport,
+} from "./state.js";
+import { waitFor } from "./task.js";
+
+const SAVE_MS = 40;
 
 export async function reply(signal) {
-  const extend = drawComingReply();
-  const facts = await knownFacts();
-  const { conversation_id, messages } = conversation();
-  const body = { model: chat.model, messages, pleat: { conversation_id, facts } };
-  const turn = { message: { role: "assistant", content: "" }, note: "This reply is unfinished." };
+  await requireModel();
+  const sent = liveTurns();
+  const turn = { ...newTurn({ role: "assistant", content: "" }), unfinished: true };
+  await change((stored) => stored.turns.push(turn));
+
+  // Another tab may have cleared or deleted the reply meanwhile, and that holds.
+  const save = () => change((stored) => {
+    Object.assign(stored.turns.find(({ id }) => id === turn.id) ?? {}, turn);
+  });
+  let [facts, timer] = [0, null];
   try {
-    for await (const { choices: [choice], pleat: report, usage } of complete(body, signal)) {
-      if (choice) {
-        addDelta(turn.message, choice.delta);
-        extend(choice.delta);
+    waitFor("Waiting for Pleat");
+    for await (const event of stream("chat", requestFor(sent), signal)) {
+      const { report, delta, message } = event;
+      if ("facts" in event) {
+        facts = event.facts;
+        waitFor("Summarising older messages, if the chat needs it"); // The rest of a fit is quick.
+      }
+      if (delta) {
+        waitFor(null);
+        turn.message.content += delta.text + delta.refusal;
+        if (delta.reasoning) turn.message.reasoning_content = (turn.message.reasoning_content ?? "") + delta.reasoning;
+        timer ??= setTimeout(() => { timer = null; save(); }, SAVE_MS);
+      }
+      if (message) {
+        turn.message = { ...message, content: message.content ?? turn.message.content };
+        turn.unfinished = false;
       }
       if (report) {
-        takeReport(report);
-        turn.note = describe(report, facts.length, choice.finish_reason);
+        const retrying = report.attempts > 1 ? ", which rejected a longer prompt" : "";
+        waitFor(`Waiting for ${chat.model}${retrying}`);
+        turn.note = describe(report, facts, event.finish_reason);
+        turn.recalled = idsOf(report.recalled, sent);
+        report.tokens_after += event.usage?.completion_tokens ?? 0;
+        await change((stored) => takeReport(stored, report, sent));
       }
-      if (usage) chat.used += usage.completion_tokens;
     }
-    if (!turn.message.content) throw new Error("The model's reply has no text.");
+    if (turn.unfinished) throw failure({ code: "stream_interrupted" });
+    if (isEmpty(turn)) throw new Error("The model's reply has no text. Try again.");
   } finally {
-    if (turn.message.content) chat.turns.push(turn);
+    clearTimeout(timer);
+    await (isEmpty(turn) ? removeTurn(turn.id) : save());
     byId("spoken").textContent = turn.message.content;
   }
 }
 
-// Asked on each turn, so that a forgotten fact is gone at once. The chat works without them.
-async function knownFacts() {
-  try {
-    return (await call("facts")).map(({ name, value }) => `${name}: ${value}`);
-  } catch (error) {
-    complain(new Error(`Replying without approved facts: ${error.message}`));
-    return [];
-  }
-}
-
-// Extras such as signed thinking are kept, since some models need them back.
-function addDelta(message, { role, ...fields }) {
-  for (const [name, value] of Object.entries(fields)) {
-    message[name] = typeof value === "string" ? (message[name] ?? "") + value : value;
-  }
-}
-
+// `facts` counts the approved facts, and is null if they could not be read.
 function describe(report, facts, finishReason) {
   const { summary, shortened, dropped, attempts, tokens_before, tokens_after } = report;
   const cuts = [
     summary?.text && `${count(summary.covers, "message")} summarised`,
     shortened.length && `${count(shortened.length, "tool result")} shortened`,
     dropped.length && `${count(dropped.length, "message")} dropped`,
-    attempts > 1 && `${count(attempts - 1, "refusal")} from the model server`,
+    attempts > 1 && `${count(attempts - 1, "rejection")} from the model's server`,
   ].filter(Boolean);
-  const sizes = `${tokens_before.toLocaleString("en")} to ${count(tokens_after, "token")}`;
+  const leftOut = report.facts_left_out.length;
   return [
-    cuts.length && `Fitted from ${sizes}: ${cuts.join(", ")}.`,
-    report.fold_error && `No summary could be made: ${report.fold_error}`,
-    report.truncated_by_server && "The model server cut the prompt.",
+    cuts.length && `Fitted from ${number(tokens_before)} to ${count(tokens_after, "token")}: ${cuts.join(", ")}.`,
+    report.fold_error && "No summary could be made this time.",
+    report.truncated_by_server && "The model's server cut the prompt.",
     finishReason === "length" && "The reply reached its length limit.",
-    facts && `The model was told ${count(facts, "approved fact")}.`,
+    facts && `The model was told ${leftOut ? `${number(facts - leftOut)} of ` : ""}${count(facts, "approved fact")}.`,
+    facts === null && "Approved facts could not be read, so the model was told none.",
   ].filter(Boolean).join(" ");
 }

@@ -1,15 +1,26 @@
 // Single-key shortcuts. They act on the card that has the focus, and never while typing.
 
-const STEPS = { J: "nextElementSibling", K: "previousElementSibling" };
+import { byId, focusRow } from "../shared/dom.js";
+import { neighbour, undo } from "./decisions.js";
+import { focusedId } from "./state.js";
 
-export function onCardKey(event) {
-  const card = event.target.closest(".card");
-  if (!card || event.target.matches("input") || event.ctrlKey || event.metaKey || event.altKey) return;
-  const key = event.key.toUpperCase();
-  const action = [...card.querySelectorAll("button")].find((b) => b.ariaKeyShortcuts === key);
-  if (!action && !STEPS[key]) return;
+const STEPS = { J: 1, K: -1 };
+
+// On a layout with another script, a key means the letter that it has on a US keyboard.
+const letterOf = ({ key, code }) =>
+  /^[\p{ASCII}\p{Script=Latin}]$/u.test(key) ? key.toUpperCase() : code.match(/^Key(.)$/)?.[1];
+
+export function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.matches("input:not([type=checkbox]), dialog *")) return;
+  const [letter, id] = [letterOf(event), focusedId()];
+  const control = event.shiftKey && !byId("bulk").hidden
+    ? byId("bulk").querySelector(`[aria-keyshortcuts="Shift+${CSS.escape(letter)}"]`)
+    : byId(id)?.querySelector(`[aria-keyshortcuts="${CSS.escape(letter)}"]`);
+  if (!control && !STEPS[letter] && letter !== "U") return;
   event.preventDefault();
-  if (!action) card[STEPS[key]]?.focus();
-  // A key that is held down must not decide the whole queue.
-  else if (!event.repeat) action.click();
+  if (STEPS[letter]) focusRow(neighbour(id, id ? STEPS[letter] : 1)?.id);
+  else if (event.repeat) return; // A key that is held down must not decide the whole queue.
+  else if (control) control.click();
+  else undo();
 }

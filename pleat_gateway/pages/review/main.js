@@ -1,75 +1,94 @@
-// The review page: a queue of proposals, the user's facts, and what was refused.
+// The review page: a queue of proposals, what was refused, and one user's facts.
 
-import { call } from "../shared/api.js";
-import { button, byId, el } from "../shared/dom.js";
-import { complain, tell } from "../shared/notice.js";
-import { who } from "../shared/who.js";
-import { factRow } from "./fact.js";
-import { onCardKey } from "./keys.js";
+import { button, byId, drawList, focusRow, number } from "../shared/dom.js";
+import { problemLine } from "../shared/notice.js";
+import { decide, selection, undecided } from "./decisions.js";
+import { NEW_FACT, editFact, exportUser, factRow, showFactsOf } from "./facts.js";
+import { onKey } from "./keys.js";
 import { refusedRow, waitingCard } from "./proposal.js";
+import { draw, focusedId, refresh, show, showMore, state } from "./state.js";
 
-const OUTCOMES = {
-  PROPOSAL_STATUS_APPROVED: "Approved",
-  PROPOSAL_STATUS_REJECTED: "Rejected",
-  PROPOSAL_STATUS_DISMISSED: "Dismissed",
-  PROPOSAL_STATUS_PENDING: "Reopened",
-  PROPOSAL_STATUS_STALE: "The fact has changed, so decide again",
-};
-const waiting = byId("waiting");
-let busy = false;
+const READ_AHEAD = 30; // More cards are read when the focus is this near the end.
+const selectAll = byId("all").control;
+let drawnProblem;
 
-// One page of items, and a button that puts the next page in its own place.
-async function proposalItems(status, draw, page_token = "") {
-  const page = await call("proposals", { status, all_users: byId("everyone").checked, page_token });
-  const showMore = async () =>
-    more.replaceWith(...(await proposalItems(status, draw, page.next_page_token)));
-  const more = el("li", {}, button("Show more", () => showMore().catch(complain)));
-  const items = page.proposals.map((proposal) => draw(proposal, decide));
-  return page.next_page_token ? [...items, more] : items;
-}
+const withState = (item) => ({
+  ...item,
+  selected: state.selected.has(item.id),
+  editing: state.edits.has(item.id),
+  saving: state.saving.get(item.id),
+});
 
-async function drawProposals(list, statuses, draw) {
-  const pages = await Promise.all(statuses.map((status) => proposalItems(status, draw)));
-  list.replaceChildren(...pages.flat());
-}
-
-async function drawFacts() {
-  byId("facts").replaceChildren(...(await call("facts")).map((fact) => factRow(fact, forget)));
-}
-
-// One decision can make other proposals stale, so everything is read again.
-const refresh = () => Promise.all([
-  drawProposals(waiting, ["stale", "pending"], waitingCard),
-  drawProposals(byId("refused"), ["rejected", "dismissed"], refusedRow),
-  drawFacts(),
-]).catch(complain);
-
-async function decide({ id, scope }, decision, options = {}) {
-  if (busy) return;
-  busy = true;
-  const place = [...waiting.children].findIndex((card) => card.contains(document.activeElement));
-  try {
-    const verdict = { id, decision, user: scope?.user ?? "", reviewer: who.user, ...options };
-    const proposal = await call("resolve", verdict);
-    const refused = decision === "reject" || decision === "dismiss";
-    const undo = refused && button("Undo", () => decide(proposal, "reopen"));
-    tell(`${OUTCOMES[proposal.status]}: ${proposal.name}`, undo);
-  } catch (error) {
-    complain(error);
-    // Unless someone else has decided it, the card stays, with the value that was typed.
-    if (error.status !== 404 && error.status !== 409) return (busy = false);
+function drawPage() {
+  const { shown, problem } = state;
+  for (const id of ["user", "query"]) if (byId(id) !== document.activeElement) byId(id).value = state[id];
+  byId("everyone").checked = state.everyone;
+  if (problem?.message !== drawnProblem) {
+    byId("problem").replaceChildren(problem ? problemLine(problem, button("Try again", refresh)) : "");
+    drawnProblem = problem?.message;
   }
-  await refresh();
-  if (place >= 0) (waiting.children[place] ?? waiting.lastElementChild)?.focus();
-  busy = false;
+  byId("ledger").hidden = !shown;
+  byId("ledger").classList.toggle("outdated", Boolean(problem));
+  if (!shown) return;
+  drawQueue();
+  drawFacts(shown);
+  for (const list of ["waiting", "refused", "facts"]) byId(`more-${list}`).hidden = !state[list].more;
 }
 
-async function forget({ id, name }) {
-  await call("forget", { id }).then(() => tell(`Forgotten: ${name}`), complain);
-  await refresh();
+function drawQueue() {
+  const { waiting, refused, saving } = state;
+  const [left, selected] = [undecided().length, selection().length];
+  const wasEmpty = !byId("waiting").children.length;
+  drawList(byId("waiting"), waiting.items.map(withState), waitingCard);
+  // While a reopened proposal is in both lists, its id is its card's.
+  const isWaiting = new Set(waiting.items.map(({ id }) => id));
+  drawList(byId("refused"), refused.items.filter(({ id }) => !isWaiting.has(id)).map(withState), refusedRow);
+  if (wasEmpty && document.activeElement.matches("body, #everyone")) focusRow(waiting.items[0]?.id);
+
+  byId("progress").textContent = [
+    left && `${number(left)}${waiting.more ? "+" : ""} waiting`,
+    selected && `${number(selected)} selected`,
+    saving.size && `saving ${number(saving.size)}…`,
+  ].filter(Boolean).join(" · ");
+  byId("all").hidden = !left;
+  byId("bulk").hidden = !selected;
+  Object.assign(selectAll, { checked: selected === left, indeterminate: selected > 0 && selected < left });
 }
 
-waiting.onkeydown = onCardKey;
-byId("everyone").onchange = refresh;
-await refresh();
-waiting.firstElementChild?.focus();
+function drawFacts({ user, query }) {
+  const facts = state.edits.has(NEW_FACT.id) ? [NEW_FACT, ...state.facts.items] : state.facts.items;
+  drawList(byId("facts"), facts.map((fact) => ({ ...withState(fact), user })), factRow);
+  byId("facts-title").textContent = `Facts about ${user || "no user"}`;
+  byId("no-facts").textContent = query
+    ? "No fact matches."
+    : "Approved proposals appear here, and go to the model in this user's chats.";
+}
+
+const bulkButton = (label, key, className = "") =>
+  button(label, () => decide(selection(), label.toLowerCase()), {
+    ariaLabel: `${label} selected`,
+    ariaKeyShortcuts: `Shift+${key}`,
+    title: `Shift+${key}`,
+    className,
+  });
+
+byId("bulk").append(bulkButton("Approve", "A", "primary"), bulkButton("Reject", "R"), bulkButton("Dismiss", "D"));
+selectAll.onchange = () => {
+  state.selected = new Set(selectAll.checked ? undecided().map(({ id }) => id) : []);
+  draw();
+};
+byId("waiting").addEventListener("focusin", () => {
+  if (state.waiting.items.slice(-READ_AHEAD).some(({ id }) => id === focusedId())) showMore(state.waiting);
+});
+for (const list of ["waiting", "refused", "facts"]) byId(`more-${list}`).onclick = () => showMore(state[list]);
+byId("user").onchange = ({ target }) => show({ user: target.value.trim() });
+byId("everyone").onchange = ({ target }) => show({ everyone: target.checked });
+byId("query").oninput = ({ target }) => show({ query: target.value.trim() });
+byId("to-facts").onclick = () => showFactsOf(state.user);
+byId("add").onclick = () => editFact(NEW_FACT);
+byId("export").onclick = () => exportUser(state.shown.user);
+addEventListener("keydown", onKey);
+addEventListener("statechange", drawPage);
+
+draw();
+refresh();

@@ -1,68 +1,96 @@
 // One proposal: what it says, its evidence, and the decisions that it allows.
 
-import { button, el, when } from "../shared/dom.js";
+import { badge, button, day, el, focusRow, when } from "../shared/dom.js";
+import { decide, ownerOf } from "./decisions.js";
+import { setEdit, showFactsOf, statement } from "./facts.js";
 import { highlight } from "./highlight.js";
+import { draw, state } from "./state.js";
 
-export const statement = ({ name, value }) =>
-  el("p", { className: "statement" }, el("span", { dir: "auto" }, name), el("bdi", {}, value));
-
-// `decide(proposal, decision, options)` records a decision.
-export function waitingCard(proposal, decide) {
-  const { value, replaces, evidence, grounded, status } = proposal;
-  const input = el("input", { value, ariaLabel: "Edited value", dir: "auto", hidden: true });
-  const approve = (keep_both) => {
-    const edited = input.hidden || input.value === value ? {} : { edited_value: input.value };
-    decide(proposal, "approve", { keep_both, ...edited });
-  };
-  const edit = () => {
-    input.hidden = false;
-    input.select();
-  };
-  input.onkeydown = ({ key, isComposing }) => {
-    if (isComposing) return;
-    if (key === "Enter") approve(false);
-    if (key === "Escape") {
-      input.hidden = true;
-      card.focus();
-    }
-  };
+// `proposal` also says whether it is `selected`, `editing`, `saving`, or `gone` from the queue.
+export function waitingCard(proposal) {
+  const { id, value, replaces, retracts, saving, editing } = proposal;
   const action = (label, key, onclick, className = "") =>
-    button(label, onclick, { ariaKeyShortcuts: key, className });
-  const card = el("li", { className: "card", tabIndex: 0 },
+    button(label, onclick, { ariaKeyShortcuts: key, className, disabled: Boolean(saving) });
+  const approve = (keepBoth) => decide([proposal], "approve", keepBoth);
+  return el("li", { className: retracts ? "card retraction" : "card", tabIndex: 0, ariaBusy: Boolean(saving) },
+    checkbox(proposal),
     statement(proposal),
-    input,
-    replaces && el("p", { className: "replaces" }, "Replaces ", el("del", { dir: "auto" }, replaces)),
-    evidence.map((found) => quotation(found, value)),
-    el("p", { className: "small" },
-      status === "PROPOSAL_STATUS_STALE" && warning("The fact changed since this was proposed"),
-      !grounded && warning("Not in the quoted words"),
-      origin(proposal)),
+    editing && editor(proposal, approve),
+    consequence(proposal),
+    el("p", { className: "badges" }, badges(proposal)),
+    proposal.evidence.map((found) => quotation(found, value)),
+    el("p", { className: "small" }, origin(proposal)),
     el("div", { className: "actions" },
       action("Approve", "A", () => approve(false), "primary"),
-      replaces && action("Keep both", "B", () => approve(true)),
-      action("Edit", "E", edit),
-      action("Reject", "R", () => decide(proposal, "reject")),
-      action("Dismiss", "D", () => decide(proposal, "dismiss"))));
-  return card;
+      replaces && !retracts && action("Keep both", "B", () => approve(true)),
+      !retracts && action("Edit", "E", () => setEdit(id, state.edits.get(id) ?? value)),
+      action("Reject", "R", () => decide([proposal], "reject")),
+      action("Dismiss", "D", () => decide([proposal], "dismiss"))));
 }
 
-export function refusedRow(proposal, decide) {
-  const how = proposal.status === "PROPOSAL_STATUS_REJECTED" ? "Rejected" : "Dismissed";
-  return el("li", { className: "row" },
-    el("div", {},
-      statement(proposal),
-      el("p", { className: "small" }, `${how} ${when(proposal.decided_at)} · `, origin(proposal))),
-    button("Reopen", () => decide(proposal, "reopen")));
+function checkbox({ id, name, selected }) {
+  const onchange = () => {
+    state.selected[selected ? "delete" : "add"](id);
+    draw();
+    focusRow(id);
+  };
+  return el("input", { type: "checkbox", checked: selected, ariaLabel: `Select ${name}`, ariaKeyShortcuts: "X", onchange });
 }
 
-const warning = (text) => el("span", { className: "badge" }, text);
+function editor({ id, saving }, approve) {
+  const oninput = () => state.edits.set(id, input.value);
+  const onkeydown = ({ key, isComposing, repeat }) => {
+    if (isComposing || repeat) return;
+    if (key === "Enter") approve(false);
+    if (key === "Escape") setEdit(id, null);
+  };
+  const properties = { value: state.edits.get(id), ariaLabel: "Edited value", dir: "auto", readOnly: Boolean(saving) };
+  const input = el("input", { ...properties, oninput, onkeydown });
+  return el("div", { className: "editor" }, input, button("Cancel", () => setEdit(id, null), { className: "quiet" }));
+}
 
-const origin = ({ scope, model, created_at }) =>
-  `About ${scope?.user || "no user"} · proposed by ${model}, ${when(created_at)}`;
+function consequence({ name, replaces, replaces_name, retracts }) {
+  if (retracts) return el("p", { className: "replaces" }, "Retracts this fact: approval ends it");
+  if (!replaces) return null;
+  const fact = replaces_name && replaces_name !== name && `${replaces_name}: `;
+  return el("p", { className: "replaces" }, "Replaces ", fact, el("del", { dir: "auto" }, replaces));
+}
 
-function quotation({ quote, role, index }, value) {
-  const speaker = role === "ROLE_USER" ? "User" : "Assistant";
+const CHECKS = {
+  CHECK_CONFIRMED: ["Confirmed: the user said this", "good"],
+  CHECK_DOUBTED: ["Doubted: the user may not have said this"],
+  CHECK_UNSPECIFIED: ["Not checked", "plain"],
+};
+
+const badges = ({ check, grounded, status, saving, gone }) => [
+  saving ? badge(`${saving}…`, "plain") : badge(...CHECKS[check]),
+  check === "CHECK_UNSPECIFIED" && !grounded && badge("Not in the quoted words"),
+  status === "PROPOSAL_STATUS_STALE" && badge("The fact changed since this was proposed"),
+  gone && badge("No longer waiting"),
+];
+
+function quotation({ quote, role, speaker, index }, value) {
+  const author = `${role === "ROLE_USER" ? "User" : "Assistant"}${speaker ? ` (${speaker})` : ""}`;
   return el("blockquote", {},
     el("p", { dir: "auto" }, highlight(quote, value)),
-    el("footer", { className: "small" }, `${speaker}, message ${index + 1}`));
+    el("footer", { className: "small" }, `${author}, message ${index + 1}`));
+}
+
+function origin(proposal) {
+  const { model, said_at, created_at } = proposal;
+  const user = ownerOf(proposal);
+  return [
+    "About ",
+    button(user || "no user", () => showFactsOf(user), { className: "link", title: "Show this user's facts" }),
+    ` · said ${day(said_at ?? created_at)} · proposed by ${model}`,
+  ];
+}
+
+export function refusedRow(proposal) {
+  const { status, reviewer, decided_at, saving } = proposal;
+  const how = status === "PROPOSAL_STATUS_REJECTED" ? "Rejected" : "Dismissed";
+  return el("li", { className: "row" },
+    statement(proposal),
+    button("Reopen", () => decide([proposal], "reopen"), { disabled: Boolean(saving) }),
+    el("p", { className: "small" }, `${how}${reviewer && ` by ${reviewer}`}, ${when(decided_at)}. `, origin(proposal)));
 }

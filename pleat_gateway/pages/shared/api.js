@@ -1,45 +1,44 @@
-// Calls to the gateway. A failure is thrown as an Error with the gateway's message and status.
+// Calls to the gateway. They fail with an Error that has a `code` and words for a person.
 
+import { failure } from "./errors.js";
 import { who } from "./who.js";
 
-async function request(path, body, signal) {
-  const response = await fetch(path, {
-    method: body ? "POST" : "GET",
+async function request(name, body, signal) {
+  const response = await fetch(`pleat/${name}`, {
+    method: "POST",
     headers: {
       "Content-Type": "application/json",
       "X-Pleat-Tenant": encodeURIComponent(who.tenant),
       ...(who.token && { Authorization: `Bearer ${who.token}` }),
     },
-    body: body && JSON.stringify({ user: who.user, ...body }),
+    body: JSON.stringify({ user: who.user, ...body }),
     signal,
-  });
+  }).catch(disconnected);
   if (response.ok) return response;
-  const failure = await response.json().catch(() => null);
-  const message = failure?.error?.message ?? `The gateway answered ${response.status}.`;
-  throw Object.assign(new Error(message), { status: response.status });
+  // A proxy in front of the gateway answers with something other than JSON.
+  throw failure((await response.json().catch(disconnected)).error ?? { code: "disconnected" });
 }
 
-export const call = async (name, body = {}, signal) =>
-  (await request(`pleat/${name}`, body, signal)).json();
+function disconnected({ name, message }) {
+  throw failure({ code: name === "TimeoutError" ? "timed_out" : "disconnected", message });
+}
 
-export const listModels = async () => (await (await request("v1/models")).json()).data;
+export const call = async (name, body, signal) =>
+  (await request(name, body, signal)).json().catch(disconnected);
 
-// Yields the chunks of a streamed completion.
-export async function* complete(body, signal) {
-  const streamed = { ...body, stream: true, stream_options: { include_usage: true } };
-  const response = await request("v1/chat/completions", streamed, signal);
+// Yields the data of each server-sent event.
+export async function* stream(name, body, signal) {
+  const response = await request(name, body, signal);
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let read = await reader.read(); !read.done; read = await reader.read()) {
-    const events = (unfinished + read.value).split("\n\n");
-    unfinished = events.pop();
-    for (const event of events) {
-      const data = event.slice("data: ".length);
-      if (data === "[DONE]") return;
-      const chunk = JSON.parse(data);
-      if (chunk.error) throw new Error(chunk.error.message);
-      yield chunk;
+  for (;;) {
+    const { done, value } = await reader.read().catch(disconnected);
+    if (done) return;
+    const lines = (unfinished + value).split("\n\n");
+    unfinished = lines.pop();
+    for (const event of lines.map((line) => JSON.parse(line.slice("data: ".length)))) {
+      if (event.error) throw failure(event.error);
+      yield event;
     }
   }
-  throw new Error("The reply broke off.");
 }

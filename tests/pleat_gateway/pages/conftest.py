@@ -1,33 +1,41 @@
 """A browser to look at the pages."""
 
-import shutil
-
 import pytest
+
+from tests.pleat_gateway.pages.browsing import chromium, watched_page
+from tests.support.chats import gist
 
 
 @pytest.fixture
 async def browser():
-    from playwright.async_api import async_playwright
-
-    chromium = shutil.which("chromium")
-    assert chromium, "install Chromium, and put it on the PATH as `chromium`"
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=chromium)
+    async with chromium() as browser:
+        yield browser
 
 
-@pytest.fixture(params=[(1280, 800), (360, 740)], ids=["desktop", "phone"])
-async def page(browser, request):
-    """Fails the test on a script error, a breach of the CSP, or a page wider than the screen."""
-    from playwright.async_api import expect
+@pytest.fixture
+def screen():
+    """Tests that are marked `on_both_screens` run at a phone's width too."""
+    return "desktop"
 
-    expect.set_options(timeout=30_000)
-    width, height = request.param
-    context = await browser.new_context(viewport={"width": width, "height": height})
-    page = await context.new_page()
-    faults = []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda m: "Content Security Policy" in m.text and faults.append(m.text))
-    yield page
-    assert faults == []
-    too_wide = "(all) => all.filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.tagName)"
-    assert await page.locator("html, #scroller").evaluate_all(too_wide) == []
+
+@pytest.fixture
+async def page(browser, screen):
+    async with watched_page(browser, screen) as page:
+        yield page
+
+
+@pytest.fixture
+def utility(utility):
+    utility.default = gist
+    return utility
+
+
+@pytest.fixture
+def transport():
+    return "grpc"
+
+
+@pytest.fixture
+def start(start):
+    """The check is off unless a test asks for it, since it would use up the model's script."""
+    return lambda **settings: start(**{"distill": {"check": False}, **settings})
