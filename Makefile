@@ -42,7 +42,7 @@ test-browser: ## Test the gateway's pages (needs Chromium)
 test-node: ## Test the TypeScript example and OpenAI's SDK (needs Node.js and npm)
 test-go: ## Test the Go example (needs Debian's Go packages, as in .ci/run)
 test-prometheus: ## Test the rules and the dashboard (needs prometheus and promtool)
-test-packaging: ## Test the wheel, the image and deploy/ (needs root, and programs as in .ci/run)
+test-packaging: ## Test both wheels, the image and deploy/ (needs root, and programs as in .ci/run)
 test-hosts: ## Test inside other frameworks and SDKs, which it installs (needs npm too)
 test-real-model: ## Test on a small local model, which it downloads
 test-llama-cpp: ## The same on llama.cpp's server (downloads 1.2 GB more)

@@ -56,12 +56,6 @@ async def serve_gateway(
                 await runner.cleanup()
 
 
-@contextlib.asynccontextmanager
-async def open_gateway(settings: Settings) -> AsyncIterator[str]:
-    async with serve_gateway(settings) as running:
-        yield running.addresses["gateway"]
-
-
 def _https(settings: Settings) -> ssl.SSLContext | None:
     if settings.tls is None:
         return None
