@@ -1,15 +1,20 @@
 """Works out which signed reasoning a model will still accept.
 
-Some models sign a thinking block together with everything before it. When Pleat changes the
-prompt's start, or takes out a turn's recall, the blocks written before that must be left out.
+Some models sign a thinking block together with everything before it. So a block holds only while
+Pleat's changes to the earlier messages are the same as when the model wrote it. The checkpoint
+keeps a digest of those changes, which a turn that changes nothing new does not rewrite.
 """
+
+from collections.abc import Iterator
 
 from xxhash import xxh3_128_digest
 
 from context_service.core.checkpoint import Signed
 from context_service.core.fit import Fit
-from context_service.core.inserts.insert import Place
-from context_service.core.render import Draft
+from context_service.core.render import Draft, Renderer
+from context_service.core.transcript import ASSISTANT
+
+Change = tuple[int, bytes]  # A message's number in the prompt, and what Pleat did there.
 
 
 def rewritten(fit: Fit, draft: Draft, *, rejected: bool) -> tuple[int, Signed | None]:
@@ -17,21 +22,37 @@ def rewritten(fit: Fit, draft: Draft, *, rejected: bool) -> tuple[int, Signed | 
 
     Also returns what the next turn must know, if that has changed.
     """
-    transcript, layout, end = fit.transcript, draft.layout, len(fit.transcript)
-    changes: list[object] = [
-        b.text for place, b in draft.blocks if b.text and place is not Place.END
-    ]
-    changes += [layout.cut, layout.pinned, sorted(layout.caps.items())] if layout.hides else []
-    prefix = xxh3_128_digest(repr(changes).encode()) if changes else b""
+    transcript, items, end = fit.transcript, draft.items, len(fit.transcript)
     stored = reversed(fit.checkpoint.signed)
     last = next((each for each in stored if each.holds_for(transcript)), Signed())
-
-    valid_from = min(last.valid_from, end) if last.prefix == prefix and not rejected else end
+    changes = list(_changes(fit, draft))
+    prefix = _digest(changes)
+    if last.seen < end:  # Unless this is a retry, the model has seen only up to its last reply.
+        reply = max((n for n, item in enumerate(items) if item.note.role == ASSISTANT), default=0)
+        changes = [change for change in changes if change[0] <= reply]
+    holds = _digest(changes) == last.prefix and not rejected
+    valid_from = min(last.valid_from, end) if holds else end
     index = transcript.body[valid_from - 1].index if valid_from else -1
-    count = sum(item.index <= index for item in draft.items)
-    if any(block.text for place, block in draft.blocks if place is Place.END):
-        valid_from = end + 1  # The reply's own block, since the next turn lacks this recall.
+    count = sum(item.index <= index for item in items)
     if (prefix, valid_from) == (last.prefix, last.valid_from):
         return count, None
     digest = transcript.digest(end)
     return count, Signed(seen=end, digest=digest, prefix=prefix, valid_from=valid_from)
+
+
+def _changes(fit: Fit, draft: Draft) -> Iterator[Change]:
+    """Yield each message that Pleat made or edited, and each place where it left some out."""
+    given, skipped = fit.transcript.messages, 0
+    messages, _ = Renderer(fit).messages(draft)
+    if messages is given:
+        return
+    for number, (item, message) in enumerate(zip(draft.items, messages, strict=True)):
+        if message != given[item.index]:
+            yield number, xxh3_128_digest(message.SerializeToString())
+        if item.index - number != skipped:
+            skipped = item.index - number
+            yield number, str(skipped).encode()
+
+
+def _digest(changes: list[Change]) -> bytes:
+    return xxh3_128_digest(repr(changes).encode()) if changes else b""

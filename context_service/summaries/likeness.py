@@ -44,5 +44,5 @@ def is_summary(answer: str, previous: str, turns: Sequence[str]) -> bool:
 
 
 def _rarity(word: str) -> float:
-    rarest = max(tokenizer_for("")._encode(f" {word}"))
+    rarest = max(tokenizer_for("").encode(f" {word}"))
     return max(0.0, math.log2(rarest + 1) - _COMMON_BITS)

@@ -16,8 +16,9 @@ _PIXELS_A_TOKEN = 750
 _IMAGE_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 _HEADER_CHARACTERS = 1 << 19  # A photo's metadata comes before its size.
 
-_PDF_START = "JVBER"  # "%PDF" in base64.
-_PDF_READS = 200_000
+_TEXT_TYPES = ("data:text/", "data:application/json")
+_PDF_START, _WEBP_START = "JVBER", "UklGR"  # "%PDF" and "RIFF" in base64.
+_MOST_READS = 200_000
 _PDF_STREAM_BYTES = 1 << 18
 _BYTES_A_PAGE = 50_000  # For a PDF whose pages cannot be counted.
 _MOST_PAGES = 10_000
@@ -27,10 +28,13 @@ def media_tokens(data: str) -> int:
     """Return a safe estimate for a URL, a data URL or bare base64."""
     start = data.find(";base64,", 0, 200)
     start = start + len(";base64,") if start >= 0 else 0
+    if data.startswith(_TEXT_TYPES):
+        return len(data) // 4  # Three bytes a token, which errs high.
     if data.startswith(_PDF_START, start):
         pages = _pdf_pages(data[start:]) or math.ceil(len(data) * 3 / 4 / _BYTES_A_PAGE)
         return min(pages, _MOST_PAGES) * PAGE_TOKENS
-    return _image_tokens(data[start : start + _HEADER_CHARACTERS])
+    whole = data.startswith(_WEBP_START, start)  # Pillow opens no part of a WebP file.
+    return _image_tokens(data[start : None if whole else start + _HEADER_CHARACTERS])
 
 
 def _image_tokens(header: str) -> int:
@@ -38,10 +42,10 @@ def _image_tokens(header: str) -> int:
     from PIL import Image
 
     try:
-        width, height = Image.open(io.BytesIO(_decode(header)), formats=_IMAGE_FORMATS).size
+        width, height = Image.open(_Rationed(_decode(header)), formats=_IMAGE_FORMATS).size
     except Image.DecompressionBombError:
         return _MOST_IMAGE_TOKENS
-    except (OSError, ValueError):
+    except (OSError, ValueError, EOFError):
         return MEDIA_TOKENS
     scale = min(1, 2048 / max(width, height), 768 / min(width, height))
     tiles = math.ceil(width * scale / 512) * math.ceil(height * scale / 512)
@@ -68,7 +72,7 @@ class _Rationed(io.BytesIO):
 
     def read(self, size: int | None = -1) -> bytes:
         self._reads += 1
-        if self._reads > _PDF_READS:
+        if self._reads > _MOST_READS:
             raise EOFError
         return super().read(size)
 

@@ -52,6 +52,7 @@ _ASKS_NOTHING: JsonObject = {
     "n": 1,
     "presence_penalty": 0,
     "response_format": {"type": "text"},
+    "service_tier": "auto",
     "stop": [],
     "store": False,
     "top_logprobs": 0,

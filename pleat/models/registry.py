@@ -121,11 +121,11 @@ async def open_models(
     settings: Mapping[str, ModelSettings],
     database: Database,
     registry: CollectorRegistry,
-    threads: Threads | None = None,
+    threads: Threads,
 ) -> AsyncIterator[Models]:
     await database.migrate(MIGRATIONS, "models")
     catalogue = await asyncio.to_thread(load_catalogue)
     async with open_session() as session:
-        models = Models(catalogue, session, database, registry, threads or Threads())
+        models = Models(catalogue, session, database, registry, threads)
         await models._configure(settings)
         yield models

@@ -32,7 +32,7 @@ class ModelSettings(Section):
     retries: int = Field(default=2, ge=0, le=10)
     """How often a transient fault before the first token is tried again."""
     learned_ttl: float = Field(default=3600, gt=0)
-    """Seconds for which a window or an output cap that the server named is kept."""
+    """The most seconds for which a limit that the server named is kept. It starts at a minute."""
 
     @field_validator("api_base")
     @classmethod

@@ -83,7 +83,7 @@ class Tokenizer:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._encode = _read_encoding(name).encode_ordinary
+        self.encode = _read_encoding(name).encode_ordinary
 
     def count(self, text: str, enough: int | None = None) -> int:
         """Count exactly up to `enough` tokens, and estimate the rest from its length."""
@@ -91,7 +91,7 @@ class Tokenizer:
         for start in range(0, len(text), _SLICE):
             if enough is not None and total > enough:
                 return total * len(text) // start
-            total += len(self._encode(text[start : start + _SLICE]))
+            total += len(self.encode(text[start : start + _SLICE]))
         return total
 
     def size(self, text: str) -> Size:

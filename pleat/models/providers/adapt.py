@@ -4,6 +4,7 @@ Each change depends only on the messages up to it, so a prompt's prefix is the s
 """
 
 import base64
+import functools
 import hashlib
 import re
 from collections import Counter, defaultdict, deque
@@ -48,7 +49,7 @@ def adapt(
     foreign = PARTICULAR_FIELDS - family.takes
     stale = foreign | REASONING_FIELDS
     adapted = [
-        _without(message, stale if index < rewritten else foreign)
+        without(message, stale if index < rewritten else foreign)
         for index, message in enumerate(messages)
     ]
     if family.call_id:
@@ -70,8 +71,8 @@ def adapt_tools(endpoint: Endpoint, tools: Sequence[chat.Tool]) -> Sequence[chat
     return copies
 
 
-def _without(message: chat.Message, fields: Collection[str]) -> chat.Message:
-    """Remove extra fields from a message, its parts and its calls."""
+def without(message: chat.Message, fields: Collection[str]) -> chat.Message:
+    """Return the message without these extra fields on itself, its parts and its calls."""
     if not (message.extra_json or message.parts or message.tool_calls):
         return message
     keeps_thinking = "thinking_blocks" not in fields
@@ -198,8 +199,14 @@ def _json_fields(piece: HasExtras) -> tuple[str, ...]:
 
 def _mentions(piece: HasExtras, fields: Collection[str]) -> bool:
     """Tell without parsing whether a piece may have one of the fields."""
+    pattern = _keys(frozenset(fields))
     texts = (getattr(piece, name) for name in _json_fields(piece))
-    return any(f'"{f}"' in text for text in texts if text not in ("", NULL_CONTENT) for f in fields)
+    return any(pattern.search(text) for text in texts if text not in ("", NULL_CONTENT))
+
+
+@functools.cache
+def _keys(fields: frozenset[str]) -> re.Pattern[str]:
+    return re.compile(rf'"({"|".join(fields)})"\s*:')
 
 
 def _remove(piece: HasExtras, fields: Collection[str]) -> None:

@@ -1,12 +1,14 @@
 """OpenAI's chat completions wire, which most servers speak."""
 
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 
 import aiohttp
 import msgspec
 
 from pleat.models.endpoint import Endpoint
 from pleat.models.interface import Request
+from pleat.models.providers.adapt import without
 from pleat.models.providers.body import openai_body
 from pleat.models.providers.chunks import Chunk
 from pleat.models.providers.events import EventReader
@@ -23,6 +25,10 @@ class OpenAIWire:
             self._fixed["plugins"] = [{"id": "context-compression", "enabled": False}]
 
     def encode(self, request: Request) -> bytes:
+        if self._endpoint.provider == "openai" and self._endpoint.family:
+            # Only the Responses API takes these back.
+            messages = [without(message, {"reasoning_items"}) for message in request.messages]
+            request = replace(request, messages=messages)
         return msgspec.json.encode(openai_body(request) | self._fixed)
 
     def stream(self, body: bytes) -> AsyncGenerator[list[Chunk], None]:

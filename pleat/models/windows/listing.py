@@ -12,8 +12,8 @@ import msgspec
 from yarl import URL
 
 from pleat.models.endpoint import Endpoint
+from pleat.models.limits import plausible
 from pleat.models.providers.http import read_body
-from pleat.models.windows.learned import plausible
 
 _TIMEOUT = aiohttp.ClientTimeout(total=3)
 _MAX_BYTES = 16 << 20

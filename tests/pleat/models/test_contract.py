@@ -10,7 +10,7 @@ from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import PleatError, Reason
 from pleat.formats.openai import message_to_openai
 from pleat.models.interface import RejectionKind, Reply
-from tests.pleat.models.asking import TOOL, failure, request
+from tests.pleat.models.asking import TOOL, failure, request, window_of
 from tests.support.event_loop import eventually, never_blocking
 from tests.support.model_server import Gate, ModelServer, Raw, Refuse, Say
 from tests.support.shared import shared_lines
@@ -195,7 +195,7 @@ async def test_an_own_server_gets_only_the_key_that_is_named(connect, served, mo
 
 async def test_a_missing_key_is_named_and_fitting_needs_none(connect, served):
     model = await connect(api_key_env="NOT_SET_ANYWHERE", window=4000)
-    assert (await model.window()).tokens == 4000
+    assert (await window_of(model))[0] == 4000
     error = await failure(model)
     assert (error.reason, served.calls) == (Reason.MODEL_AUTH, [])
     assert "NOT_SET_ANYWHERE" in error.message

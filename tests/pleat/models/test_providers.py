@@ -2,13 +2,14 @@
 
 import asyncio
 import json
+import sys
 
 import pytest
 
-from pleat.errors import Reason
+from pleat.errors import PleatError, Reason
 from pleat.formats.openai import message_to_openai
 from pleat.models.providers.provider import REASONING_TOKENS
-from tests.pleat.models.asking import TOOL, delta, events, failure, request
+from tests.pleat.models.asking import TOOL, delta, events, failure, request, window_of
 from tests.support.event_loop import eventually
 from tests.support.model_server import Gate, ModelServer, Raw, Refuse, Say
 
@@ -100,7 +101,7 @@ async def test_ollama_is_recognised_when_it_starts_after_pleat(open_one):
     with ModelServer() as gone:
         pass
     model = await open_one(gone.settings(retries=0))
-    await model.window()
+    await window_of(model)
     assert (await failure(model)).reason is Reason.MODEL_UNAVAILABLE
     with ModelServer(ollama=True, port=gone.port) as ollama:
         served = ollama.model(window=200)
@@ -201,3 +202,57 @@ async def test_litellms_other_clients_keep_the_status_and_the_key_rule(
 async def test_a_parameter_cannot_set_a_litellm_option(model_server, open_one, option):
     model = await open_one(model_server.settings("m", "anthropic"))
     assert (await failure(model, **{option: model_server.url})).reason is Reason.INVALID_REQUEST
+
+
+async def test_ollama_is_asked_for_the_configured_window_unless_it_has_a_larger_one(open_one):
+    with ModelServer(ollama=True) as ollama:
+        served = ollama.model(window=8192)
+        model = await open_one(ollama.settings("m", "ollama_chat", window=4096))
+        for _ in range(2):
+            await model.complete(request())
+        assert [call.body["options"]["num_ctx"] for call in served.calls] == [4096, 8192]
+
+
+@pytest.mark.parametrize(("version", "source"), [("0.12.5", "SERVER"), ("0.12.6", "DEFAULT")])
+async def test_an_ollama_too_old_to_reject_is_not_assumed_to_be_large(open_one, version, source):
+    with ModelServer(ollama=True) as ollama:
+        ollama.pages["/api/version"] = {"version": version}
+        tokens, known = await window_of(await open_one(ollama.settings("m", "ollama_chat")))
+        assert (known, tokens == 2048) == (source, source == "SERVER")
+
+
+async def test_a_hint_is_left_out_only_of_the_call_that_it_failed(model_server, open_one):
+    def picky(call):
+        wrong = call.body.get("reasoning_effort") == "xhigh"
+        return Refuse(400, "reasoning_effort does not support 'xhigh'") if wrong else "Fine"
+
+    served = model_server.model(default=picky)
+    model = await open_one(model_server.settings())
+    for effort in "xhigh", "high":
+        await model.complete(request(reasoning_effort=effort, seed=1))
+    sent = [(call.body.get("reasoning_effort"), call.body["seed"]) for call in served.calls]
+    assert sent == [("xhigh", 1), (None, 1), ("high", 1)]
+
+
+async def test_room_for_reasoning_never_fails_a_summary(model_server, open_one):
+    served = model_server.model("gpt-6-luna", window=1000)
+    model = await open_one(model_server.settings("gpt-6-luna"))
+    await model.complete(request(purpose="summary"))
+    assert [call.max_tokens for call in served.calls] == [20 + REASONING_TOKENS, 20]
+
+
+@pytest.mark.parametrize("wire", ["openai", "ollama_chat", "anthropic"])
+async def test_a_request_of_many_parts_is_encoded_off_the_loop(model_server, open_one, wire):
+    model = await open_one(model_server.settings("m", wire))
+    await model.complete(request())
+    model_server.model(default=Raw("No", 400))
+    many = request({"role": "user", "content": [{"type": "text", "text": "a"}] * 5000})
+    called = set()
+    sys.setprofile(lambda frame, *_: called.add(frame.f_code.co_name))
+    try:
+        with pytest.raises(PleatError):
+            await model.complete(many)
+    finally:
+        sys.setprofile(None)
+    assert "stream" in called
+    assert "message_to_openai" not in called

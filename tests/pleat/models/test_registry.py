@@ -1,18 +1,17 @@
 """Which models a request may name, what they cost, and what naming them loads."""
 
-import os
-import subprocess
 import sys
 
 import pytest
 from pydantic import ValidationError
 
 from pleat.chat.v1.chat_pb2 import Usage
-from pleat.errors import PleatError, Reason
+from pleat.errors import PleatError, Reason, StartError
 from pleat.models.catalogue import load_catalogue
+from pleat.models.endpoint import Endpoint
 from pleat.models.settings import ModelSettings
-from tests.pleat.models.asking import failure, request
-from tests.support.model_server import Say
+from tests.pleat.models.asking import delta, events, failure, request, window_of
+from tests.support.model_server import Raw, Say
 
 
 async def refusal_of(models, name):
@@ -41,7 +40,7 @@ async def test_a_request_cannot_steer_a_call_through_the_models_name(open_all, n
 
 async def test_a_name_with_no_provider_can_be_fitted_but_not_called(open_all):
     model = await (await open_all({})).get("my-model")
-    assert (await model.window(None, 900)).tokens == 900
+    assert (await window_of(model, requested=900))[0] == 900
     assert (await failure(model)).reason is Reason.UNKNOWN_MODEL
 
 
@@ -79,19 +78,58 @@ def test_a_bad_setting_is_named_and_not_repeated(bad):
     assert "s3cret" not in str(caught.value)
 
 
-def test_litellm_is_not_imported_for_the_direct_wires_or_for_fitting(sqlite_url):
-    program = """
-import asyncio, sys
-from prometheus_client import CollectorRegistry
-from pleat.database import Database
-from pleat.models.registry import open_models
+@pytest.mark.parametrize(
+    ("model", "base_model", "window", "priced"),
+    [
+        ("openai/ft:gpt-4.1-2025-04-14:shop::a1", None, 1_047_576, True),
+        ("openai/ft:gpt-6-luna:shop::a1", None, 922_000, False),
+        ("azure/ours", "gpt-6-sol", 922_000, True),
+        ("litellm_proxy/ours", "anthropic/claude-haiku-4-5", 200_000, True),
+    ],
+)
+def test_a_model_under_another_name_has_its_bases_window(model, base_model, window, priced):
+    entry = Endpoint(ModelSettings(model=model, base_model=base_model), load_catalogue()).entry
+    assert (entry.window, entry.dollars(Usage(input_tokens=1)) is not None) == (window, priced)
 
-async def main():
-    async with open_models({}, Database(sys.argv[1]), CollectorRegistry()) as models:
-        assert (await (await models.get("claude-sonnet-4-5")).window()).tokens == 200_000
-    assert "litellm" not in sys.modules
 
-asyncio.run(main())
-"""
-    environment = {"PATH": os.environ["PATH"], "OPENAI_API_KEY": "set"}
-    subprocess.run([sys.executable, "-c", program, sqlite_url], env=environment, check=True)
+async def test_openais_cache_writes_are_priced(model_server, open_one):
+    usage = {"prompt_tokens": 100_000, "prompt_tokens_details": {"cache_write_tokens": 100_000}}
+    reply = Raw(events(delta("stop", content="Hi"), {"usage": usage}))
+    model_server.model("gpt-5.6-terra", default=reply)
+    model = await open_one(model_server.settings("gpt-5.6-terra"))
+    assert (await model.complete(request())).cost.micro_usd == 250_000
+
+
+async def test_a_missing_package_stops_the_start_and_is_named(model_server, open_all, monkeypatch):
+    monkeypatch.setitem(sys.modules, "google.auth", None)
+    with pytest.raises(StartError, match=r"models\.main needs google-auth"):
+        await open_all({"main": {"model": "vertex_ai/m", "api_base": model_server.url}})
+
+
+async def test_an_external_model_is_fitted_and_never_contacted(model_server, open_all, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{model_server.url}/v1")
+    models = await open_all({"main": model_server.settings()})
+    known, unknown = [await models.get(f"external/openai/{m}") for m in ("gpt-6-sol#a", "llama")]
+    assert (await window_of(known))[0] == 922_000
+    assert (await window_of(unknown))[1] == "DEFAULT"
+    assert (
+        known.endpoint.address != (await models.get("external/openai/gpt-6-sol#b")).endpoint.address
+    )
+    assert (await failure(unknown)).reason is Reason.UNKNOWN_MODEL
+    assert (model_server.gets, model_server.models) == ([], {})
+
+
+@pytest.mark.parametrize(
+    ("provider", "root", "path", "field"),
+    [
+        ("anthropic", "", "/v1/models", "max_input_tokens"),
+        ("litellm_proxy", "", "/models", "max_input_tokens"),
+        ("groq", "/openai/v1", "/openai/v1/models", "context_window"),
+    ],
+)
+async def test_a_hosted_listing_tells_a_window_that_the_catalogue_lacks(
+    model_server, open_one, provider, root, path, field
+):
+    model_server.pages[path] = {"data": [{"id": "old", field: 900}, {"id": "new", field: 77_000}]}
+    model = await open_one({"model": f"{provider}/new", "api_base": model_server.url + root})
+    assert await window_of(model) == (77_000, "SERVER")

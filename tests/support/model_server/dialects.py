@@ -5,7 +5,7 @@ import json
 from tests.support.model_server.script import Call, Json, Refuse, Say
 
 
-def _event(data: Json, name: str = "") -> str:
+def event(data: Json, name: str = "") -> str:
     return (f"event: {name}\n" if name else "") + f"data: {json.dumps(data)}\n\n"
 
 
@@ -27,7 +27,7 @@ class OpenAI:
         return {"error": {"message": refuse.message, "code": refuse.status}}
 
     def error_event(self, refuse: Refuse) -> str:
-        return _event(self.error(refuse))
+        return event(self.error(refuse))
 
     def start(self, say: Say, read: int) -> str:
         opening = self._delta({"role": "assistant", "content": ""})
@@ -39,7 +39,8 @@ class OpenAI:
         return self._delta({"content": text})
 
     def end(self, say: Say, read: int, written: int) -> str:
-        out = ""
+        out = self._delta({"refusal": say.refusal}) if say.refusal else ""
+        out += self._delta({"annotations": say.annotations}) if say.annotations else ""
         for index, (id_, name, arguments) in enumerate(say.calls):
             function = {"name": name, "arguments": arguments[:5]}
             first = {"index": index, "id": id_, "type": "function", "function": function}
@@ -49,13 +50,13 @@ class OpenAI:
         if say.usage and self.call.body.get("stream_options", {}).get("include_usage"):
             usage: Json = {"prompt_tokens": read, "completion_tokens": written}
             usage["prompt_tokens_details"] = {"cached_tokens": say.cached_tokens}
-            out += _event({"id": "1", "choices": [], "usage": usage})
+            out += event({"id": "1", "choices": [], "usage": usage})
         return out + "data: [DONE]\n\n"
 
     def _delta(self, delta: Json, finish: str | None = None) -> str:
         choice = {"index": 0, "delta": delta, "finish_reason": finish}
         head = {"id": "1", "created": 1, "model": "m", "system_fingerprint": self.fingerprint}
-        return _event(head | {"choices": [choice]})
+        return event(head | {"choices": [choice]})
 
 
 class Ollama(OpenAI):
@@ -89,6 +90,12 @@ class Ollama(OpenAI):
         return json.dumps({"message": message, "done": False} | fields) + "\n"
 
 
+def stop_reason(say: Say) -> str:
+    """Anthropic's and Bedrock's word for why a reply ended."""
+    words = {"stop": "tool_use" if say.calls else "end_turn", "length": "max_tokens"}
+    return words.get(say.finish, say.finish)
+
+
 class Anthropic(OpenAI):
     def overflow(self, window: int) -> str:
         sizes = f"{self.call.tokens} + {self.call.max_tokens} > {window}"
@@ -99,7 +106,7 @@ class Anthropic(OpenAI):
         return {"type": "error", "error": {"type": kind, "message": refuse.message}}
 
     def error_event(self, refuse: Refuse) -> str:
-        return _event(self.error(refuse), "error")
+        return event(self.error(refuse), "error")
 
     def start(self, say: Say, read: int) -> str:
         message: Json = {"id": "1", "type": "message", "role": "assistant", "content": []}
@@ -124,7 +131,7 @@ class Anthropic(OpenAI):
             out += self._open(index, type="tool_use", id=id_, name=name, input={})
             out += self._more(index, type="input_json_delta", partial_json=arguments)
             out += self._typed("content_block_stop", index=index)
-        reason = "tool_use" if say.calls else "max_tokens" if say.finish == "length" else "end_turn"
+        reason = stop_reason(say)
         usage = {"usage": {"output_tokens": written}} if say.usage else {}
         out += self._typed("message_delta", delta={"stop_reason": reason}, **usage)
         return out + self._typed("message_stop")
@@ -136,4 +143,4 @@ class Anthropic(OpenAI):
         return self._typed("content_block_delta", index=index, delta=delta)
 
     def _typed(self, name: str, **fields: object) -> str:
-        return _event({"type": name, **fields}, name)
+        return event({"type": name, **fields}, name)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pleat.models.tokens import tokenizer_for
 
 Json = dict[str, Any]
+_PROMPT_FIELDS = ("system", "messages", "instructions", "input", "system_instruction", "contents")
 
 
 class Gate:
@@ -39,6 +40,8 @@ class Say:
     reasoning: str = ""
     calls: Sequence[tuple[str, str, str]] = ()  # Each is (id, name, arguments).
     signature: str = ""  # Signs the reasoning, on Anthropic's wire.
+    refusal: str = ""  # This and the citations are sent only on OpenAI's wires.
+    annotations: Sequence[Json] = ()
     finish: str = "stop"
     usage: bool = True
     input_tokens: int | None = None  # Default: the model's own count.
@@ -91,7 +94,7 @@ class Call:
     @property
     def text(self) -> str:
         """All the text of its messages."""
-        return "\n".join(_texts([self.body.get("system"), self.messages]))
+        return "\n".join(_texts([self.body.get(field) for field in _PROMPT_FIELDS]))
 
     @property
     def max_tokens(self) -> int | None:
@@ -133,7 +136,7 @@ def tokens_in(text: str) -> int:
 
 def _texts(value: Any) -> list[str]:
     if isinstance(value, dict):
-        keys = ("content", "text", "tool_calls", "function", "name", "arguments", "input")
+        keys = ("content", "parts", "text", "tool_calls", "function", "name", "arguments", "input")
         value = [
             json.dumps(value[k]) if k in keys[-2:] and isinstance(value[k], dict) else value[k]
             for k in keys

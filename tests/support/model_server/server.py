@@ -94,15 +94,18 @@ class ModelServer:
             page = Raw(status=404)
         return _raw(page) if isinstance(page, Raw) else web.json_response(page)
 
-    async def _post(self, request: web.Request) -> web.StreamResponse:
+    async def _read(self, request: web.Request) -> tuple[ScriptedModel, OpenAI]:
+        """Find the model that a request names, and the dialect in which to answer its call."""
         body = await request.json()
         model = self.model(body.get("model", "m"))
         tokens = count(body.get("messages", ()), body.get("tools", ()), model.ratio)
         call = Call(request.path, request.headers, body, tokens)
-        model.calls.append(call)
-        dialect = {"/api/chat": Ollama(call), "/v1/messages": Anthropic(call)}.get(
-            request.path, OpenAI(call, "fp_ollama" if self.ollama else None)
-        )
+        dialects = {"/api/chat": Ollama(call), "/v1/messages": Anthropic(call)}
+        return model, dialects.get(request.path, OpenAI(call, "fp_ollama" if self.ollama else None))
+
+    async def _post(self, request: web.Request) -> web.StreamResponse:
+        model, dialect = await self._read(request)
+        model.calls.append(call := dialect.call)
         try:
             step: Any = self._objection(model, call, dialect)
             call.refused = step is not None
@@ -116,7 +119,7 @@ class ModelServer:
                 error = dialect.error(step)
                 return web.json_response(error, status=step.status, headers=step.headers)
             say = Say(step) if isinstance(step, str) else step
-            read = say.input_tokens or min(tokens, model.window or tokens)
+            read = say.input_tokens or min(call.tokens, model.window or call.tokens)
             return await _stream(request, dialect, say, read)
         finally:
             call.closed = True
@@ -135,8 +138,11 @@ class ModelServer:
 
 
 def _raw(raw: Raw) -> web.Response:
-    body = raw.body.encode() if isinstance(raw.body, str) else raw.body
-    return web.Response(body=body, status=raw.status, headers=raw.headers)
+    return web.Response(body=_bytes(raw.body), status=raw.status, headers=raw.headers)
+
+
+def _bytes(data: str | bytes) -> bytes:
+    return data.encode() if isinstance(data, str) else data
 
 
 async def _stream(request: web.Request, dialect: OpenAI, say: Say, read: int) -> web.StreamResponse:
@@ -145,18 +151,18 @@ async def _stream(request: web.Request, dialect: OpenAI, say: Say, read: int) ->
     await asyncio.sleep(say.delay)
     response = web.StreamResponse(headers={"Content-Type": dialect.content_type})
     await response.prepare(request)
-    await response.write(dialect.start(say, read).encode())
+    await response.write(_bytes(dialect.start(say, read)))
     for piece in say.pieces:
         if isinstance(piece, str):
-            await response.write(dialect.text(piece).encode())
+            await response.write(_bytes(dialect.text(piece)))
         else:
             await (piece.wait() if isinstance(piece, Gate) else asyncio.sleep(piece))
     match say.fault:
         case None:
             written = tokens_in("".join(p for p in say.pieces if isinstance(p, str))) + 1
-            await response.write_eof(dialect.end(say, read, written).encode())
+            await response.write_eof(_bytes(dialect.end(say, read, written)))
         case Refuse():
-            await response.write_eof(dialect.error_event(say.fault).encode())
+            await response.write_eof(_bytes(dialect.error_event(say.fault)))
         case "garbage":
             await response.write_eof(b"data: \xff{<html>\n\n")
         case "reset" if request.transport:
