@@ -1,11 +1,13 @@
 """The inputs of one attempt, and what each message would cost in it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from context_service.core.budget import Budget
 from context_service.core.checkpoint import Checkpoint, Layout, Summary
 from context_service.core.notes import Notes
-from context_service.core.passages import Passages, Recalled
+from context_service.core.passages import Passages
 from context_service.core.shorten import UNCUT, shorten
 from context_service.core.transcript import Item, Transcript
 from pleat.chat.v1 import chat_pb2 as chat
@@ -21,18 +23,29 @@ _FILLER = Size(8)  # What a repair may add to the smallest prompt.
 _Shortening = tuple[bytes, int, bytes, int]  # The result, its cap, the request and the call.
 
 
+class Quoted(NamedTuple):
+    """A block of quotes, which holds for as long as what `key` names stays the same."""
+
+    key: object = None
+    text: str = ""
+    tokens: int = 0
+    positions: Sequence[int] = ()
+
+
 @dataclass
 class Workspace:
     """Work on one conversation that its next turn would otherwise repeat. Only ever a cache."""
 
     passages: Passages = field(default_factory=Passages)
     shortened: dict[_Shortening, Item] = field(default_factory=dict)
-    recalled: tuple[object, Recalled] = (None, Recalled())  # The last choice, after its key.
+    history: Quoted = field(default_factory=Quoted)
+    recalled: Quoted = field(default_factory=Quoted)
 
     @property
     def size(self) -> int:
         """Roughly the bytes that it holds."""
-        return self.passages.size + sum(300 + item.note.bytes for item in self.shortened.values())
+        texts = sum(300 + item.note.bytes for item in self.shortened.values())
+        return self.passages.size + texts + 2 * (len(self.history.text) + len(self.recalled.text))
 
 
 @dataclass
@@ -105,10 +118,10 @@ class Fit:
         self.shortened[key] = short
         return item if short.rewritten is None else Item(item.index, short.note, short.rewritten)
 
-    def hidden(self, layout: Layout) -> list[int]:
-        """List the positions that the layout leaves out or cuts, oldest first."""
+    def hidden(self, layout: Layout) -> set[int]:
+        """Return the positions that the layout leaves out or cuts."""
         cut = {position for position, cap in layout.caps.items() if cap < UNCUT}
-        return sorted(set(range(layout.cut)).difference(layout.pinned) | cut)
+        return set(range(layout.cut)).difference(layout.pinned) | cut
 
     def summary_in(self, layout: Layout) -> Summary | None:
         return next((s for s in self.checkpoint.summaries if s.at == layout.summary_at), None)

@@ -250,7 +250,7 @@ class Step:
         )
 
     def _recent_need(self, summary: Summary | None, cut: int) -> int:
-        """Count what the last few results should get back, so the model can use what it asked for."""
+        """Count what the last few results get back, so the model can use what it asked for."""
         recent = self._transcript.results(range(max(cut, self._end - _RECENT_MESSAGES), self._end))
         whole = self._growth([p for p in recent if p not in self._transcript.stale])
         free = self._free(summary)

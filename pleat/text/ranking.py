@@ -18,6 +18,8 @@ Scores = NDArray[np.float64]
 
 # BM25's usual constants: how soon a repeated term stops counting, and how much length counts.
 _K1, _B = 1.2, 0.75
+_LONGEST = 3  # Times the mean. Uncapped, a long document among short ones could never match.
+_FEW = 4
 
 _NOT_IN_WORDS = (string.punctuation.replace("_", "") + "".join(map(chr, range(32)))).encode()
 _TO_SPACES = bytes.maketrans(_NOT_IN_WORDS, b" " * len(_NOT_IN_WORDS))
@@ -108,8 +110,11 @@ class Index:
             del self._lengths[count:]
             self._sorted = count
 
-    def scores(self, query: Mapping[int, float]) -> Scores:
-        """Return each document's score for terms with weights. It is 0 where none occurs."""
+    def scores(self, query: Mapping[int, float], common: float = 1) -> Scores:
+        """Return each document's score for terms with weights. It is 0 where none occurs.
+
+        A term counts for nothing if more than a few documents, and the `common` share, hold it.
+        """
         self._sort()
         if not query or not self._segments:
             return np.zeros(len(self))
@@ -120,9 +125,11 @@ class Index:
 
         holders = np.bincount(term, minlength=len(query))
         rarity = np.log1p((len(self) - holders + 0.5) / (holders + 0.5))
+        rarity[holders > max(common * len(self), _FEW)] = 0
         weights = rarity * np.fromiter(query.values(), np.float64, len(query))
         lengths = np.array(self._lengths)
-        damping = _K1 * (1 - _B + _B * lengths[documents] / max(lengths.mean(), 1))
+        relative = np.minimum(lengths[documents] / max(lengths.mean(), 1), _LONGEST)
+        damping = _K1 * (1 - _B + _B * relative)
         gains = weights[term] * counts * (_K1 + 1) / (counts + damping)
         return np.bincount(documents, gains, len(self)).astype(np.float64, copy=False)
 

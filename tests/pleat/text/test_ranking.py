@@ -53,7 +53,7 @@ def textbook_scores(documents, query):
     def gain(term, document):
         count, others = document.count(term), len(documents) - holders[term]
         rarity = math.log(1 + (others + 0.5) / (holders[term] + 0.5))
-        return rarity * count * 2.2 / (count + 1.2 * (0.25 + 0.75 * len(document) / mean))
+        return rarity * count * 2.2 / (count + 1.2 * (0.25 + 0.75 * min(len(document) / mean, 3)))
 
     return [sum(weight * gain(t, each) for t, weight in query.items()) for each in documents]
 
