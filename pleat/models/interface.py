@@ -24,6 +24,7 @@ class Request:
     tools: Sequence[chat.Tool] = ()
     params: Mapping[str, Any] = field(default_factory=dict)
     max_output_tokens: int | None = None
+    size: int = 0  # Roughly the bytes of a caller's messages. Large ones are encoded in a thread.
 
 
 @dataclass(frozen=True, slots=True)

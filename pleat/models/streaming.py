@@ -12,6 +12,7 @@ import aiohttp
 from pleat.errors import PleatError, Reason
 from pleat.models.answer import Answer
 from pleat.models.cost import Account
+from pleat.models.deadline import Deadline
 from pleat.models.endpoint import Endpoint
 from pleat.models.interface import Delta, Event, Reply, Request
 from pleat.models.keys import hide_keys
@@ -83,11 +84,11 @@ class Streamer:
     async def _attempt(self, request: Request, answer: Answer) -> AsyncGenerator[Delta, None]:
         setting, seconds = "first_token_timeout", self._settings.first_token_timeout
         now = asyncio.get_running_loop().time
-        deadline = now() + seconds
-        async with aclosing(self._provider.stream(request)) as arrivals:
+        deadline = Deadline(now() + seconds)
+        async with aclosing(self._provider.stream(request)) as arrivals, aclosing(deadline):
             while True:
                 try:
-                    async with asyncio.timeout_at(deadline):
+                    with deadline:
                         chunks = await anext(arrivals)
                 except StopAsyncIteration:
                     break
@@ -102,9 +103,9 @@ class Streamer:
                     yield delta
                 if answer.progress > progress:
                     setting, seconds = "stall_timeout", self._settings.stall_timeout
-                    deadline = now() + seconds
+                    deadline.at = now() + seconds
                 if answer.finish_reason:
-                    deadline = min(deadline, now() + _USAGE_SECONDS)
+                    deadline.at = min(deadline.at, now() + _USAGE_SECONDS)
         if answer.finish_reason == _OVERFLOW and not answer.progress:
             raise Declined(400, f'{{"error": {{"code": "{_OVERFLOW}"}}}}')
         if delta := answer.end():

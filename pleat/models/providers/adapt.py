@@ -7,18 +7,17 @@ import base64
 import functools
 import hashlib
 import re
-from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.formats.json_fields import JsonObject, dump, load_object
-from pleat.formats.openai import NULL_CONTENT
 from pleat.formats.text import part_text
 from pleat.models.endpoint import Endpoint
 from pleat.models.families import CACHE_MARKER, PARTICULAR_FIELDS
 from pleat.models.limits import Attempt
 from pleat.models.reasoning import REASONING_FIELDS, is_reasoning
 
+_MARKER = frozenset({CACHE_MARKER})
 _INSTRUCTIONS = (chat.ROLE_SYSTEM, chat.ROLE_DEVELOPER)
 _MOVED = "[The attachments of this result follow the results.]"
 
@@ -48,15 +47,13 @@ def adapt(
         rewritten = 0
     foreign = PARTICULAR_FIELDS - family.takes
     stale = foreign | REASONING_FIELDS
-    adapted = [
-        without(message, stale if index < rewritten else foreign)
-        for index, message in enumerate(messages)
-    ]
+    adapted = [without(message, stale) for message in messages[:rewritten]]
+    adapted += [without(message, foreign) for message in messages[rewritten:]]
     if family.call_id:
         _map_call_ids(adapted, family.call_id)
     if family.needs_reasoning and tools:
         adapted = [_with_reasoning(message) for message in adapted]
-    if family.needs_cache_marker and not _has_marker([*tools, *_with_their_pieces(adapted)]):
+    if family.needs_cache_marker and not _caller_marked(tools, adapted):
         _mark_prefix(adapted, stable)
     return adapted if family.media_in_results else list(_media_after_results(adapted))
 
@@ -67,24 +64,27 @@ def adapt_tools(endpoint: Endpoint, tools: Sequence[chat.Tool]) -> Sequence[chat
         return tools
     copies = [chat.Tool.FromString(tool.SerializeToString()) for tool in tools]
     for tool in copies:
-        _remove(tool, {CACHE_MARKER})
+        _remove(tool, _MARKER)
     return copies
 
 
-def without(message: chat.Message, fields: Collection[str]) -> chat.Message:
+def without(message: chat.Message, fields: frozenset[str]) -> chat.Message:
     """Return the message without these extra fields on itself, its parts and its calls."""
-    if not (message.extra_json or message.parts or message.tool_calls):
+    # Most messages need no change, so each field is read once and no JSON is parsed.
+    extras, parts, calls = message.extra_json, message.parts, message.tool_calls
+    if parts:
+        extras += "".join([part.extra_json + part.other_json for part in parts])
+    if calls:
+        extras += "".join([calls[index].extra_json for index in range(len(calls))])
+    drops_thinking = "thinking_blocks" in fields and 'thinking"' in extras
+    if not (drops_thinking or (extras and _keys(fields).search(extras))):
         return message
-    keeps_thinking = "thinking_blocks" not in fields
-    parts = [part for part in message.parts if keeps_thinking or not is_reasoning(part)]
-    if len(parts) == len(message.parts) and not any(
-        _mentions(piece, fields) for piece in _with_their_pieces([message])
-    ):
-        return message
+    kept = [part for part in parts if not (drops_thinking and is_reasoning(part))]
     message = _copy(message)
     del message.parts[:]
-    message.parts.extend(parts)
-    for piece in _with_their_pieces([message]):
+    message.parts.extend(kept)
+    pieces: list[HasExtras] = [message, *message.parts, *message.tool_calls]
+    for piece in pieces:
         _remove(piece, fields)
     if not (message.parts or message.tool_calls or message.content):
         message.content = "(no reply)"  # It held only reasoning, and servers reject an empty one.
@@ -93,25 +93,25 @@ def without(message: chat.Message, fields: Collection[str]) -> chat.Message:
 
 def _map_call_ids(messages: list[chat.Message], valid: re.Pattern[str]) -> None:
     """Replace each id that the family would reject, or that an earlier call used, with a hash."""
-    uses: Counter[str] = Counter()
-    unanswered: defaultdict[str, deque[str]] = defaultdict(deque)
+    uses: dict[str, int] = {}
+    renamed: dict[str, list[str]] = {}  # The ids that results must repeat, last first.
     for index, message in enumerate(messages):
         if calls := message.tool_calls:
-            unanswered.clear()
-            for position, call in enumerate(calls):
-                given = mapped = call.id
-                if uses[given] or not valid.fullmatch(given):
-                    mapped = _nine_characters(f"{uses[given]} {given}")
-                    if messages[index] is message:
-                        messages[index] = _copy(message)
-                    messages[index].tool_calls[position].id = mapped
-                uses[given] += 1
-                unanswered[given].append(mapped)
-        elif unanswered and (waiting := unanswered.get(message.tool_call_id)):
-            mapped = waiting.popleft()
-            if mapped != message.tool_call_id:
+            given = [calls[position].id for position in range(len(calls))]
+            mapped = []
+            for id_ in given:
+                used = uses[id_] = uses.get(id_, -1) + 1
+                is_fine = not used and valid.fullmatch(id_)
+                mapped.append(id_ if is_fine else _nine_characters(f"{used} {id_}"))
+            renamed = {}
+            if mapped != given:
                 messages[index] = _copy(message)
-                messages[index].tool_call_id = mapped
+                for call, id_ in zip(messages[index].tool_calls[::-1], mapped[::-1], strict=True):
+                    renamed.setdefault(call.id, []).append(id_)
+                    call.id = id_
+        elif renamed and (waiting := renamed.get(message.tool_call_id)):
+            messages[index] = _copy(message)
+            messages[index].tool_call_id = waiting.pop()
 
 
 def _nine_characters(text: str) -> str:
@@ -125,6 +125,10 @@ def _with_reasoning(message: chat.Message) -> chat.Message:
     message = _copy(message)
     _add(message, reasoning_content=" ")  # The least that DeepSeek accepts.
     return message
+
+
+def _caller_marked(tools: Sequence[chat.Tool], messages: list[chat.Message]) -> bool:
+    return _has_marker(tools) or any(without(m, _MARKER) is not m for m in messages)
 
 
 def _mark_prefix(messages: list[chat.Message], stable: int) -> None:
@@ -169,7 +173,7 @@ def _media_after_results(messages: list[chat.Message]) -> Iterator[chat.Message]
             if moved:
                 yield chat.Message(role=chat.ROLE_USER, parts=moved)
                 moved = []
-        elif media := [part for part in message.parts if part_text(part) is None]:
+        elif message.parts and (media := [p for p in message.parts if part_text(p) is None]):
             label = f"[Output of tool call {message.tool_call_id}, not written by the user:]"
             moved += chat.ContentPart(text=label), *media
             texts = [text for part in message.parts if (text := part_text(part))]
@@ -181,39 +185,20 @@ def _media_after_results(messages: list[chat.Message]) -> Iterator[chat.Message]
         yield chat.Message(role=chat.ROLE_USER, parts=moved)
 
 
-def _with_their_pieces(messages: Sequence[chat.Message]) -> Iterator[HasExtras]:
-    for message in messages:
-        yield message
-        yield from message.parts
-        yield from message.tool_calls
-
-
-def _has_marker(pieces: Sequence[HasExtras]) -> bool:
-    return any(_mentions(piece, (CACHE_MARKER,)) for piece in pieces)
-
-
-def _json_fields(piece: HasExtras) -> tuple[str, ...]:
-    whole = isinstance(piece, chat.ContentPart) and piece.HasField("other_json")
-    return ("extra_json", "other_json") if whole else ("extra_json",)
-
-
-def _mentions(piece: HasExtras, fields: Collection[str]) -> bool:
-    """Tell without parsing whether a piece may have one of the fields."""
-    pattern = _keys(frozenset(fields))
-    texts = (getattr(piece, name) for name in _json_fields(piece))
-    return any(pattern.search(text) for text in texts if text not in ("", NULL_CONTENT))
+def _has_marker(tools: Sequence[chat.Tool]) -> bool:
+    return any(_keys(_MARKER).search(tool.extra_json) for tool in tools)
 
 
 @functools.cache
 def _keys(fields: frozenset[str]) -> re.Pattern[str]:
-    return re.compile(rf'"({"|".join(fields)})"\s*:')
+    """Return a pattern that finds any of the fields as a key in JSON text."""
+    return re.compile("|".join(rf'"{field}"\s*:' for field in fields) or "(?!)")
 
 
-def _remove(piece: HasExtras, fields: Collection[str]) -> None:
-    if _mentions(piece, fields):
-        for name in _json_fields(piece):
-            extras = load_object(getattr(piece, name), name)
-            kept = {field: value for field, value in extras.items() if field not in fields}
+def _remove(piece: HasExtras, fields: frozenset[str]) -> None:
+    for name in "extra_json", "other_json":
+        if _keys(fields).search(text := getattr(piece, name, "")):
+            kept = {k: v for k, v in load_object(text, name).items() if k not in fields}
             setattr(piece, name, dump(kept) if kept else "")
 
 

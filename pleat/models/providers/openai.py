@@ -9,10 +9,12 @@ import msgspec
 from pleat.models.endpoint import Endpoint
 from pleat.models.interface import Request
 from pleat.models.providers.adapt import without
-from pleat.models.providers.body import openai_body
+from pleat.models.providers.body import encoded_openai_body
 from pleat.models.providers.chunks import Chunk
 from pleat.models.providers.events import EventReader
 from pleat.models.providers.http import post
+
+_RESPONSES_ONLY = frozenset({"reasoning_items"})
 
 
 class OpenAIWire:
@@ -26,10 +28,12 @@ class OpenAIWire:
 
     def encode(self, request: Request) -> bytes:
         if self._endpoint.provider == "openai" and self._endpoint.family:
-            # Only the Responses API takes these back.
-            messages = [without(message, {"reasoning_items"}) for message in request.messages]
+            messages = [
+                without(m, _RESPONSES_ONLY) if "reasoning_items" in m.extra_json else m
+                for m in request.messages
+            ]
             request = replace(request, messages=messages)
-        return msgspec.json.encode(openai_body(request) | self._fixed)
+        return msgspec.json.encode(encoded_openai_body(request) | self._fixed)
 
     def stream(self, body: bytes) -> AsyncGenerator[list[Chunk], None]:
         return post(self._session, self._endpoint, self._url, body, EventReader())

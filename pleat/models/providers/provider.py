@@ -22,7 +22,7 @@ from pleat.threads import Threads
 
 REASONING_TOKENS = 8192  # Added to the output limit of Pleat's own calls to a reasoning model.
 
-_MOST_ON_THE_LOOP = 2000  # Messages, parts and calls: a few milliseconds of encoding.
+_MOST_ON_THE_LOOP = 400_000  # Bytes, which take a few milliseconds to encode.
 
 # A server may reject a parameter, or one of these two.
 _CHAT_API = "the chat completions API"
@@ -118,8 +118,7 @@ class Provider:
         return self._openai
 
     async def _encode(self, wire: Wire, request: Request) -> bytes:
-        pieces = sum(1 + len(m.parts) + len(m.tool_calls) for m in request.messages)
-        if pieces <= _MOST_ON_THE_LOOP:
+        if request.size <= _MOST_ON_THE_LOOP:
             return wire.encode(request)
         return await self._threads.run(request.scope, lambda: wire.encode(request))
 

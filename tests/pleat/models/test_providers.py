@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -246,7 +247,8 @@ async def test_a_request_of_many_parts_is_encoded_off_the_loop(model_server, ope
     model = await open_one(model_server.settings("m", wire))
     await model.complete(request())
     model_server.model(default=Raw("No", 400))
-    many = request({"role": "user", "content": [{"type": "text", "text": "a"}] * 5000})
+    many = request({"role": "user", "content": [{"type": "text", "text": "a" * 99}] * 5000})
+    many = replace(many, size=many.messages[0].ByteSize())
     called = set()
     sys.setprofile(lambda frame, *_: called.add(frame.f_code.co_name))
     try:
