@@ -42,9 +42,8 @@ class Engine:
         self, request: pb.DistillRequest, model: Model, record: Record
     ) -> pb.DistillResponse:
         cap, run = requests.cap_of(request), partial(self._threads.run, request.scope)
-        prompt = chat.Message(
-            role=chat.ROLE_USER, content=await run(partial(redact, request.prompt))
-        )
+        redacted = await run(partial(redact, request.prompt))
+        prompt = chat.Message(role=chat.ROLE_USER, content=redacted)
         reader = self._reader(model, request.scope)
         reply = await ask_whole(reader, run, [prompt], allowance(cap))
         distilled = sift(items_of(reply, record, wrapped=False), request.message_count, cap)
@@ -116,18 +115,16 @@ class Engine:
                 # The ledger applies the cap, so that what is withheld takes no new fact's place.
                 distilled = sift(items, transcript.message_count, requests.MAX_PROPOSALS)
                 record.dropped.update(distilled.dropped)
-                latest, withheld = await run(
-                    partial(matcher.screen, distilled.proposals, chunk.shown)
-                )
+                screening = partial(matcher.screen, distilled.proposals, chunk.shown)
+                latest, withheld = await run(screening)
                 record.withheld.update(withheld)
                 position = chunk.end
                 read += chunk.finished
                 if self._settings.check:
                     # No later candidate can beat a confirmed one, so a full cap ends the checks.
                     confirmed = sum(each.check == pb.CHECK_CONFIRMED for each in settled)
-                    latest = await checker.check(
-                        latest, extractor.prompt.most if confirmed < job.cap else 0
-                    )
+                    budget = extractor.prompt.most if confirmed < job.cap else 0
+                    latest = await checker.check(latest, budget)
                 settled, latest = [*settled, *latest], []
         finally:
             # A call that fails or is cancelled keeps what it has, and a retry goes on from there.

@@ -1,6 +1,5 @@
 """Importing and searching a user's facts, which each take more than one transaction."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,6 @@ from cachetools import TTLCache
 from distill_service.core import requests
 from distill_service.core.matching import Search
 from distill_service.ledger import facts, listing
-from distill_service.ledger.tables import now
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.database.forgetting import read_fence
 from pleat.distill.v1 import distill_pb2 as pb
@@ -17,25 +15,16 @@ from pleat.server.service import Resources
 
 _FACTS_PER_WRITE = 250  # Other tenants' writes go between.
 _CACHED_BYTES, _CACHED_SECONDS = 64 << 20, 600
-_BYTES_PER_FACT = 150
-
-
-class _Indexed:
-    """A user's facts, ready to be searched. It holds numbers and hashes, and no text."""
-
-    def __init__(self, values: Sequence[Sequence[Any]]) -> None:
-        self.rows = [row for row, *_ in values]
-        self.facts = [(fact, expires_at) for _, fact, expires_at, *_ in values]
-        self.search = Search((name, value) for *_, name, value in values)
-        self.size = self.search.size + _BYTES_PER_FACT * (len(values) + 10)
+_BYTES_PER_FACT = 200
+_FEW = 100  # Facts that are quick to index on the event loop.
 
 
 class Memory:
     def __init__(self, resources: Resources) -> None:
         self._database = resources.database
         self._threads = resources.threads
-        self._indexes: TTLCache[tuple[str, str], _Indexed] = TTLCache(
-            _CACHED_BYTES, _CACHED_SECONDS, getsizeof=lambda indexed: indexed.size
+        self._searches: TTLCache[tuple[str, str], Search[bytes]] = TTLCache(
+            _CACHED_BYTES, _CACHED_SECONDS, getsizeof=_size
         )
 
     async def add(self, request: pb.AddFactsRequest) -> pb.AddFactsResponse:
@@ -51,35 +40,30 @@ class Memory:
         return response
 
     async def search(self, request: pb.ListFactsRequest) -> pb.ListFactsResponse:
-        size, after = listing.read_page(request, 1)
-        start, moment = sum(after), now()
-        indexed = await self._indexed(request.scope)
-        best = [
-            fact
-            for fact, expires_at in map(
-                indexed.facts.__getitem__, indexed.search.best(request.query)
-            )
-            if request.include_expired or expires_at is None or expires_at > moment
-        ]
-        found = await self._database.read(partial(listing.get_facts, best[start : start + size]))
-        token = str(start + size) if start + size < len(best) else ""
-        return pb.ListFactsResponse(facts=found, next_page_token=token)
+        # Any replica may have changed the facts, so the database says which keys are current.
+        current = await self._database.read(partial(listing.fact_keys, request.scope))
+        search = await self._search(request.scope, current)
+        ranked = [key for key in search.best(request.query) if key in current]
+        return await self._database.read(partial(listing.list_ranked, request, ranked))
 
-    def forget(self, target: Sequence[str]) -> None:
+    def forget(self, target: tuple[str, ...]) -> None:
         """Drop the indexes of a tenant, or of one of its users."""
-        for key in [key for key in self._indexes if key[: len(target)] == tuple(target)]:
-            self._indexes.pop(key, None)
+        for key in [key for key in self._searches if key[: len(target)] == target]:
+            self._searches.pop(key, None)
 
-    async def _indexed(self, scope: chat.Scope) -> _Indexed:
-        key = scope.tenant, scope.user
-        indexed = self._indexes.get(key)
-        # Any replica may have changed the facts.
-        if indexed and indexed.rows == await self._database.read(
-            partial(listing.current_rows, scope)
-        ):
-            return indexed
-        values = await self._database.read(partial(listing.current_values, scope))
-        indexed = await self._threads.run(scope, partial(_Indexed, values))
-        if indexed.size < _CACHED_BYTES // 2:
-            self._indexes[key] = indexed
-        return indexed
+    async def _search(self, scope: chat.Scope, current: set[bytes]) -> Search[bytes]:
+        """Return an index that has these keys. A few new ones are added to the cached one."""
+        whose, read = (scope.tenant, scope.user), self._database.read
+        search = self._searches.get(whose)
+        if search and len(new := current - search.keys) <= _FEW:
+            search.add(await read(partial(listing.fact_texts, scope, new)) if new else [])
+            return search
+        texts = await read(partial(listing.fact_texts, scope, None))
+        search = await self._threads.run(scope, partial(Search[bytes], texts))
+        if _size(search) < _CACHED_BYTES // 2:
+            self._searches[whose] = search
+        return search
+
+
+def _size(search: Search[Any]) -> int:
+    return _BYTES_PER_FACT * (len(search.keys) + _FEW) + search.size

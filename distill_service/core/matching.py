@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Generic, Literal, TypeVar
 
 from distill_service.core.evidence import Finder, Support
 from distill_service.core.keys import digest, fact_key, normalised
@@ -12,6 +12,7 @@ from distill_service.distiller import Proposal
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.text.ranking import Index, terms
 
+K = TypeVar("K")
 Relation = Literal["repeats", "adds", "replaces", "ends"]
 
 _MAX_RELATED = 3
@@ -81,22 +82,30 @@ class Candidate:
         return self.check == pb.CHECK_DOUBTED, not self.grounded
 
 
-class Search:
-    """Ranks names and values against a text. It holds no text, and threads may share it."""
+class Search(Generic[K]):
+    """Ranks facts against a text. Of each fact it holds a key, and hashes of its words."""
 
-    def __init__(self, facts: Iterable[tuple[str, str]]) -> None:
+    def __init__(self, facts: Iterable[Sequence[Any]]) -> None:
+        self.keys: set[K] = set()
+        self._in_order: list[K] = []
         self._index = Index()
-        for name, value in facts:
-            self._index.add([*_with_subjects(name), *terms(value)])
-        self._index.scores({})  # Sorts it, after which a search changes nothing.
+        self.add(facts)
+
+    def add(self, facts: Iterable[Sequence[Any]]) -> None:
+        """Add facts, each given as its key, name and value."""
+        for key, name, value in facts:
+            if key not in self.keys:
+                self.keys.add(key)
+                self._in_order.append(key)
+                self._index.add(_with_subjects(name) + terms(value))
 
     @property
     def size(self) -> int:
         return self._index.size
 
-    def best(self, text: str) -> list[int]:
-        """Return the positions of the facts that match, best first."""
-        return self._index.best(_with_subjects(text))
+    def best(self, text: str) -> list[K]:
+        """Return the keys of the facts that match, best first."""
+        return [self._in_order[position] for position in self._index.best(_with_subjects(text))]
 
 
 class Matcher:
@@ -112,15 +121,14 @@ class Matcher:
             for each in known
             if each.standing == "refused" and len(each.value) >= _SENTENCE
         }
-        self._search = Search((each.name, each.value) for each in known)
+        self._search = Search[Known]((each, each.name, each.value) for each in known)
         self._transcript = transcript
         self._unread = unread
 
     def to_show(self, turns: Sequence[Turn]) -> list[Known]:
         """Return what extraction should know: what these turns touch on, and then the newest."""
         best = self._search.best("\n".join(turn.text for turn in turns if turn.by_user))
-        shown = dict.fromkeys([*best[:_MAX_SHOWN], *range(min(len(self._known), _MAX_SHOWN))])
-        return [self._known[position] for position in shown][:_MAX_SHOWN]
+        return list(dict.fromkeys([*best[:_MAX_SHOWN], *self._known[:_MAX_SHOWN]]))[:_MAX_SHOWN]
 
     def screen(
         self, proposals: Iterable[Proposal], shown: Sequence[Turn]
@@ -155,7 +163,7 @@ class Matcher:
             return Candidate(proposal, support, check=pb.CHECK_DOUBTED)
         best = self._search.best(f"{name} {value}")[:_MAX_RELATED]
         # A fact comes first, since it is what an approval would replace.
-        related = sorted((self._known[n] for n in best), key=lambda each: each.standing != "fact")
+        related = sorted(best, key=lambda each: each.standing != "fact")
         return Candidate(proposal, support, related)
 
 
@@ -163,6 +171,9 @@ def relate(candidate: Candidate, known: Known, relation: Relation, said_at: int)
     """Apply what the check said of a candidate and a related item. Returns it as it is for none."""
     # What was said earlier corrects nothing that was said later, and a refusal is not a value.
     open_to_change = known.said_at <= said_at and known.standing != "refused"
+    # A value cannot take its own place, so a change to a fact that was restated is its end.
+    if relation == "replaces" and candidate.key == known.key:
+        relation = "ends"
     if relation == "ends" and open_to_change and known.standing == "fact":
         ended = replace(candidate.proposal, name=known.name, value=known.value)
         return Candidate(ended, candidate.support, (), pb.CHECK_CONFIRMED, known, retracts=True)

@@ -60,10 +60,7 @@ def list_proposals(
 
 
 def list_facts(request: pb.ListFactsRequest, connection: Connection) -> pb.ListFactsResponse:
-    query = select(facts.c.seq).where(facts.c.owner == find_owner(request.scope, connection))
-    if not request.include_expired:
-        query = query.select_from(current).where(is_live())
-    page, token = _page(query, [facts.c.seq], request, connection)
+    page, token = _page(_facts_of(request, connection), [facts.c.seq], request, connection)
     found = get_facts([fact.seq for fact in page], connection)
     return pb.ListFactsResponse(facts=found, next_page_token=token)
 
@@ -98,18 +95,37 @@ def export(request: pb.ExportRequest, connection: Connection) -> pb.ExportRespon
     return response
 
 
-def current_rows(scope: chat.Scope, connection: Connection) -> Sequence[int]:
-    """Return the current row of each fact. The result changes whenever any fact does."""
-    query = select(facts.c.proposal).where(facts.c.owner == find_owner(scope, connection))
-    return connection.scalars(query.order_by(facts.c.seq)).all()
+def fact_keys(scope: chat.Scope, connection: Connection) -> set[bytes]:
+    query = select(facts.c.fact_key).filter_by(owner=find_owner(scope, connection))
+    return set(connection.scalars(query).all())
 
 
-def current_values(scope: chat.Scope, connection: Connection) -> Sequence[Sequence[Any]]:
-    """Return each fact's current row, number, expiry, name and value, oldest first."""
-    columns = facts.c.proposal, facts.c.seq, proposals.c.expires_at, proposals.c.name, final_value
-    query = select(*columns).select_from(current)
-    owner = find_owner(scope, connection)
-    return connection.execute(query.where(facts.c.owner == owner).order_by(facts.c.seq)).all()
+def fact_texts(
+    scope: chat.Scope, only: set[bytes] | None, connection: Connection
+) -> Sequence[Sequence[Any]]:
+    """Return the key, name and value of all facts or of some, oldest first."""
+    query = select(facts.c.fact_key, proposals.c.name, final_value).select_from(current)
+    query = query.where(facts.c.owner == find_owner(scope, connection)).order_by(facts.c.seq)
+    return connection.execute(query.where(facts.c.fact_key.in_(only)) if only else query).all()
+
+
+def list_ranked(
+    request: pb.ListFactsRequest, ranked: Sequence[bytes], connection: Connection
+) -> pb.ListFactsResponse:
+    """Return a page of the facts with these keys. Its token is a position among them."""
+    size, after = _read_page(request, 1)
+    query = _facts_of(request, connection).add_columns(facts.c.fact_key)
+    page, position = list[int](), after[0] if after else 0
+    while len(page) < size and (keys := ranked[position : position + size]):
+        seqs = {
+            key: seq for seq, key in connection.execute(query.where(facts.c.fact_key.in_(keys)))
+        }
+        for key in keys:
+            if len(page) < size:
+                page += [seqs[key]] if key in seqs else []
+                position += 1
+    token = str(position) if position < len(ranked) else ""
+    return pb.ListFactsResponse(facts=get_facts(page, connection), next_page_token=token)
 
 
 def known(scope: chat.Scope, connection: Connection) -> list[Known]:
@@ -141,7 +157,12 @@ def queue(connection: Connection) -> tuple[int, int | None]:
     return size, since
 
 
-def read_page(
+def _facts_of(request: pb.ListFactsRequest, connection: Connection) -> Select[Any]:
+    query = select(facts.c.seq).where(facts.c.owner == find_owner(request.scope, connection))
+    return query if request.include_expired else query.select_from(current).where(is_live())
+
+
+def _read_page(
     request: pb.ListProposalsRequest | pb.ListFactsRequest, numbers: int
 ) -> tuple[int, list[int]]:
     """Return a page's size, and the numbers in its token. The first page has none."""
@@ -162,7 +183,7 @@ def _page(
     backwards: bool = False,
 ) -> tuple[Sequence[Row[Any]], str]:
     """Return a page and the next one's token, which holds the last row's place in the order."""
-    size, after = read_page(request, len(order))
+    size, after = _read_page(request, len(order))
     if after:
         last = tuple(column.type.python_type(n) for column, n in zip(order, after, strict=True))
         query = query.where(tuple_(*order) < last if backwards else tuple_(*order) > last)

@@ -136,6 +136,16 @@ async def test_a_search_puts_the_best_first_and_follows_other_replicas(start):
     assert await here.facts(query="乌龟") == []
 
 
+async def test_a_search_follows_an_approval_that_was_undone_and_edited(ledger):
+    await ledger.approved("city", "Oslo")
+    proposal = await ledger.approved("city", "Leeds")
+    assert await ledger.facts(query="Leeds")
+    await ledger.decide(proposal, "reopen")
+    await ledger.decide(proposal, edited_value="York")
+    assert await ledger.facts(query="Leeds") == []
+    assert await ledger.facts(query="York") == [("city", "York")]
+
+
 async def test_searches_and_exports_give_everything_once_across_pages(ledger):
     await add(ledger, *lockers(510))
     assert sorted(await ledger.facts(query="locker")) == sorted(lockers(510))
