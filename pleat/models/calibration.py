@@ -1,7 +1,8 @@
 """How a model's own token counts compare with ours, learned from what its server reports.
 
 A report corrects its own conversation at once. For others it is one vote: a tenant's ratio is the
-median of its conversations' votes, and the model's is the median of its tenants' ratios.
+median of its conversations' votes, and the model's is the median of its tenants' ratios. So neither
+one odd chat nor one busy tenant can move it.
 """
 
 import math
@@ -149,7 +150,7 @@ def _blamed(sent: Tally) -> tuple[str, int]:
 
 
 def _median(votes: Collection[float], usual: float) -> float:
-    """Return the middle vote or, of two, the one nearer to `usual`. A tie so changes little."""
+    """Return the middle vote or, of two, the one nearer to `usual`. So a tie changes little."""
     ranked = sorted(votes)
     middle = ranked[(len(ranked) - 1) // 2], ranked[len(ranked) // 2]
     return min(middle, key=lambda vote: abs(vote - usual))

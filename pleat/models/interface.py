@@ -67,13 +67,6 @@ class WindowSource(StrEnum):
     DEFAULT = "default"
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
-    tokens: int
-    source: WindowSource
-    max_output: int | None = None  # The model's own cap on an answer, where known.
-
-
 class RejectionKind(StrEnum):
     CONTEXT_FULL = "context_full"
     OUTPUT_LIMIT = "output_limit"

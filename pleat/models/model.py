@@ -15,15 +15,7 @@ from pleat.chat.v1 import chat_pb2 as chat
 from pleat.models.calibration import Calibration, Conversation, Scale
 from pleat.models.cost import Account
 from pleat.models.endpoint import Endpoint
-from pleat.models.interface import (
-    Event,
-    Rejection,
-    RejectionKind,
-    Reply,
-    Request,
-    Window,
-    WindowSource,
-)
+from pleat.models.interface import Event, Rejection, RejectionKind, Reply, Request, WindowSource
 from pleat.models.limits import Attempt, ModelLimits, Sent, least, next_attempt
 from pleat.models.rejections import rejected
 from pleat.models.streaming import Streamer
@@ -37,6 +29,8 @@ ASSUMED_WINDOW = 128_000
 
 
 class Model:
+    """A model's window, token counts, stream and rejections, for all calls of this process."""
+
     def __init__(
         self,
         name: str,
@@ -49,10 +43,10 @@ class Model:
     ) -> None:
         self.name = name
         self.tokenizer = tokenizer
-        self._calibration = Calibration()
         self.endpoint = endpoint
         self._settings = endpoint.settings
         self._learned = learned
+        self._calibration = Calibration()
         self._truncations = Truncations()
         self._discovery = Discovery(endpoint, session)
         self._streamer = Streamer(name, endpoint, session, self._discovery, account, threads)
@@ -135,11 +129,26 @@ class Model:
         self._calibration.forget(tenant)
         self._truncations.forget(tenant)
 
-    async def window(self, tenant: str | None = None, requested: int | None = None) -> Window:
-        limits = await self.limits(chat.Scope(tenant=tenant), "", Attempt(), requested)
-        return Window(limits.window, limits.source, limits.max_output)
+    async def complete(self, request: Request) -> Reply:
+        """Do what `stream` does, and return only the reply."""
+        async with aclosing(self.stream(request)) as events:
+            async for event in events:
+                if isinstance(event, Reply):
+                    return event
+        raise AssertionError("a stream ends in a reply")
+
+    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        """Yield deltas, then one reply. After a delta, any fault is STREAM_INTERRUPTED."""
+        empty = True
+        async with aclosing(self._streamer.stream(request)) as events:
+            async for event in events:
+                if empty and isinstance(event, Reply):
+                    await self._check_empty(event, request.scope)
+                empty = False
+                yield event
 
     async def _stated_window(self) -> tuple[int, WindowSource]:
+        """Return the window as it stands before anything is learned."""
         if configured := self._settings.window:
             return configured, WindowSource.SETTINGS
         if listed := (await self._discovery.listing()).window:
@@ -170,28 +179,11 @@ class Model:
         scale = self._calibration.scale(conversation)
         return scale.at_least(attempt.ratio) if attempt.ratio else scale
 
-    async def complete(self, request: Request) -> Reply:
-        async with aclosing(self.stream(request)) as events:
-            async for event in events:
-                if isinstance(event, Reply):
-                    return event
-        raise AssertionError("a stream ends in a reply")
-
-    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        """Yield deltas, then one reply. After a delta, any fault is STREAM_INTERRUPTED."""
-        empty = True
-        async with aclosing(self._streamer.stream(request)) as events:
-            async for event in events:
-                if empty and isinstance(event, Reply):
-                    await self._check_empty(event, request.scope)
-                empty = False
-                yield event
-
     async def _check_empty(self, reply: Reply, scope: chat.Scope) -> None:
         """Raise `Rejected` if a reply is empty because its prompt filled the window."""
         read = reply.cost.usage.input_tokens if reply.cost else 0
         window = (await self.limits(scope, "", Attempt())).window
-        if read >= window:
+        if read >= window and reply.finish_reason in ("stop", "length"):
             message = f"(an empty reply to {read} tokens, where the window is {window})"
             raise rejected(Rejection(RejectionKind.CONTEXT_FULL, 200, message, prompt_tokens=read))
 

@@ -16,7 +16,6 @@ from cachetools import LRUCache
 
 from pleat.database import Database, insert
 from pleat.errors import PleatError
-from pleat.models.limits import plausible as plausible
 
 Kind = Literal["window", "max_output"]
 MIGRATIONS = Path(__file__).parents[1] / "migrations"
