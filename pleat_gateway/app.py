@@ -63,7 +63,7 @@ def make_app(
     app = web.Application(middlewares=[serve])
     app[CLIENT], app[IN_FLIGHT], app[LIMITS], app[THREADS] = client, in_flight, limits, Threads()
     app[CONVERTED] = Prefixes(_CACHE_BYTES if embedded else 0)
-    app[responses.ITEMS] = Prefixes(_CACHE_BYTES if embedded else 0)
+    app[responses.ITEMS] = Prefixes(_CACHE_BYTES if embedded else 0, shortest=0)
     app.on_response_prepare.append(_add_headers)
     for api in completions, responses, messages, models, pages:
         app.add_routes(api.routes)

@@ -18,7 +18,6 @@ from pleat_gateway.exchange import check_count, tenant_of, token_of
 
 CONVERTED = web.AppKey("converted", Prefixes[tuple[bytes, int]])  # And how many items they hold.
 MAX_PARTS = 16_384
-_SMALLEST_CACHED = 2048  # Fewer bytes convert as fast as they are looked up.
 _SMALLEST_PART = len('{"type":""},')
 
 # From an API's items to OpenAI-format messages.
@@ -56,14 +55,13 @@ def read_transcript(
     data, cache, owner = memoryview(array), request.app[CONVERTED], owner_of(request, user)
     if data[0] != ord("["):
         raise invalid(field, "must be a list")
-    worth_caching = len(data) >= _SMALLEST_CACHED
-    known, (converted, count) = (worth_caching and cache.get(owner, data)) or (0, (b"", 0))
+    known, (converted, count) = cache.get(owner, data) or (0, (b"", 0))
     items = _split(b"[" + data[known:] if known else data)
     if known and items and may_join(items[0]):
         converted, count, items = b"", 0, _split(data)
     check_count(request, field, count + len(items))
     # The last item stays out of the cache: callers edit it, or move a cache marker off it.
-    if worth_caching and len(items) > 1 and not may_join(items[-1]):
+    if len(items) > 1 and not may_join(items[-1]):
         converted += _convert(field, items[:-1], count, translate)
         count, items = count + len(items) - 1, items[-1:]
         end = len(data) - 1  # Back over the closing bracket and the spaces before it.

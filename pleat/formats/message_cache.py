@@ -8,7 +8,6 @@ from pleat.chat.v1 import chat_pb2 as chat
 from pleat.formats.json_fields import JsonObject
 from pleat.formats.prefixes import Prefixes
 
-_FEWEST_CACHED = 8  # Fewer messages encode as fast as they are looked up.
 _END = b"\0"  # Ends a serialised message unmistakably, since no field has the number 0.
 
 
@@ -21,17 +20,15 @@ class MessageCache:
 
     def encode(self, scope: chat.Scope, messages: Sequence[chat.Message]) -> msgspec.Raw:
         """Return the JSON array of the converted messages."""
-        if len(messages) < _FEWEST_CACHED:
-            return msgspec.Raw(b"[%b]" % self._join(messages))
         # The last message stays out of the cache: it holds what was recalled for this turn alone.
-        *earlier, last = messages
+        earlier, last = messages[:-1], messages[-1:]
         pieces = list(map(chat.Message.SerializeToString, earlier))
         owner, data = (scope.tenant, scope.user), _END.join([*pieces, b""])
         _, (encoded, count) = self._encoded.get(owner, data) or (0, (b"", 0))
         if count < len(earlier):
             encoded += self._join(earlier[count:]) + b","
             self._encoded.put(owner, data, (encoded, len(earlier)), len(encoded) + 500)
-        return msgspec.Raw(b"[%b%b]" % (encoded, self._join([last])))
+        return msgspec.Raw(b"[%b%b]" % (encoded, self._join(last)))
 
     def _join(self, messages: Sequence[chat.Message]) -> bytes:
         return msgspec.json.encode(list(map(self._convert, messages)))[1:-1]

@@ -19,10 +19,12 @@ class Prefixes(Generic[T]):
     """Finds the value that was stored for the longest known start of some bytes.
 
     A value is filed under the hash of its bytes up to the last power of two, so a few look-ups
-    find it with no conversation id. It is dropped ten minutes after it was stored.
+    find it with no conversation id. It is dropped ten minutes after it was stored. Fewer bytes
+    than `shortest` are not cached, as working on them again costs less than a look-up.
     """
 
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int, shortest: int = 2048) -> None:
+        self._shortest = shortest
         self._entries: TTLCache[tuple[Owner, bytes], tuple[int, bytes, T, int]] = TTLCache(
             max_bytes, _SECONDS, getsizeof=lambda entry: entry[3]
         )
@@ -32,6 +34,8 @@ class Prefixes(Generic[T]):
     def get(self, owner: Owner, data: bytes | memoryview) -> tuple[int, T] | None:
         """Return how many of the bytes are known, and the value for them."""
         view = memoryview(data)
+        if len(view) < self._shortest:
+            return None
         for halvings in range(_HALVINGS + 1):
             key = owner, _hash(view[: _power_of_two(len(view)) >> halvings])
             with self._lock:
@@ -43,7 +47,7 @@ class Prefixes(Generic[T]):
     def put(self, owner: Owner, data: bytes | memoryview, value: T, size: int) -> None:
         """Store a value that takes about `size` bytes of memory."""
         view = memoryview(data)
-        if size <= self._entries.maxsize // 4:
+        if len(view) >= self._shortest and size <= self._entries.maxsize // 4:
             key = owner, _hash(view[: _power_of_two(len(view))])
             entry = len(view), _hash(view), value, size
             with self._lock:

@@ -13,7 +13,7 @@ from pleat.formats.openai import message_from_openai, message_to_openai
 def test_a_chat_that_grows_and_is_edited_encodes_as_if_it_were_new():
     rng, cache, chat = random.Random(5), MessageCache(message_to_openai, 1 << 20), []
     for _ in range(1000):
-        said = {"role": "user", "content": rng.choice(["", "a", "a\0", 'é"],'])}
+        said = {"role": "user", "content": rng.choice(["", "a" * 300, "a\0", 'é"],'])}
         said |= rng.choice([{}, {"name": "a"}])
         match rng.choice(["add", "add", "add", "edit", "cut"]) if chat else "add":
             case "add":
@@ -32,7 +32,9 @@ def test_only_new_messages_are_converted_for_the_same_user_until_forget():
 
     def work(count, user):
         converted.clear()
-        chat = [message_from_openai({"role": "user", "content": str(n)}) for n in range(count)]
+        chat = [
+            message_from_openai({"role": "user", "content": f"{n} " * 20}) for n in range(count)
+        ]
         cache.encode(Scope(tenant="shop", user=user), chat)
         return len(converted)
 

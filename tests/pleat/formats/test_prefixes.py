@@ -11,7 +11,7 @@ ANA = ("shop", "ana")
 def test_a_value_is_found_only_for_bytes_that_start_with_its_own():
     rng = random.Random(1)
     for _ in range(200):
-        cache, known = Prefixes(1000), rng.randbytes(rng.randint(1, 3000))
+        cache, known = Prefixes(1000, shortest=0), rng.randbytes(rng.randint(1, 3000))
         cache.put(ANA, known, "value", 1)
         longer = known + rng.randbytes(rng.randint(0, 3 * len(known)))
         assert cache.get(ANA, longer) == (len(known), "value")
@@ -23,7 +23,7 @@ def test_a_value_is_found_only_for_bytes_that_start_with_its_own():
 
 
 def test_it_holds_no_more_than_its_size():
-    cache = Prefixes(1000)
+    cache = Prefixes(1000, shortest=0)
     for number in range(100):
         cache.put(ANA, b"%04d" % number, number, 100)
     assert sum(cache.get(ANA, b"%04d" % number) is not None for number in range(100)) == 10
@@ -31,7 +31,7 @@ def test_it_holds_no_more_than_its_size():
 
 def test_forgetting_reaches_every_cache_and_no_other_owner():
     caches, owners = (
-        [Prefixes(1000), Prefixes(1000)],
+        [Prefixes(1000, shortest=0), Prefixes(1000, shortest=0)],
         [(*ANA, "more"), ("shop", "bo"), ("b", "ana")],
     )
 
