@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from distill_service.core import questions
-from distill_service.core.matching import Candidate, relate
+from distill_service.core.matching import Candidate, Known, as_repeat_of, relate
+from distill_service.distiller import Proposal
 from distill_service.extract import TOKENS_TO_THINK, Run, ask_whole
 from distill_service.record import Record
 from pleat.chat.v1 import chat_pb2 as chat
@@ -58,8 +59,19 @@ class Checker:
     async def _verify(self, candidate: Candidate | None) -> Candidate | None:
         if not candidate or candidate.withheld or candidate.check:
             return candidate
-        check = questions.read_check(await self._ask(questions.whether_stated(candidate)))
+        check = await self._is_stated(candidate, candidate.proposal)
+        # Withholding loses a proposal, so a true one must also state what it is said to repeat.
+        if (known := candidate.repeats) and (
+            check == pb.CHECK_DOUBTED
+            or check == pb.CHECK_CONFIRMED == await self._is_stated(candidate, known)
+        ):
+            return replace(candidate, withheld=as_repeat_of(known))
         return replace(candidate, check=check) if check else None
+
+    async def _is_stated(
+        self, candidate: Candidate, claim: Proposal | Known
+    ) -> pb.Check.ValueType | None:
+        return questions.read_check(await self._ask(questions.whether_stated(candidate, claim)))
 
     async def _ask(self, messages: Sequence[chat.Message]) -> str:
         """Return the answer, which is empty after a failure."""

@@ -59,6 +59,7 @@ class Candidate:
     support: Support
     related: Sequence[Known] = ()  # What the check compares it with.
     check: pb.Check.ValueType = pb.CHECK_UNSPECIFIED
+    repeats: Known | None = None
     replaces: Known | None = None
     retracts: bool = False
     withheld: str | None = None
@@ -158,7 +159,7 @@ class Matcher:
         if not (support := finder.support(proposal)):
             return "no_evidence"
         if same or not any(turn.index in self._unread for turn in support.sources):
-            return Candidate(proposal, support, withheld=_as_repeat_of(same))
+            return Candidate(proposal, support, withheld=as_repeat_of(same))
         if support.by_others:
             return Candidate(proposal, support, check=pb.CHECK_DOUBTED)
         best = self._search.best(f"{name} {value}")[:_MAX_RELATED]
@@ -176,15 +177,17 @@ def relate(candidate: Candidate, known: Known, relation: Relation, said_at: int)
         relation = "ends"
     if relation == "ends" and open_to_change and known.standing == "fact":
         ended = replace(candidate.proposal, name=known.name, value=known.value)
-        return Candidate(ended, candidate.support, (), pb.CHECK_CONFIRMED, known, retracts=True)
+        check = pb.CHECK_CONFIRMED
+        return Candidate(ended, candidate.support, check=check, replaces=known, retracts=True)
     if relation == "repeats":
-        return replace(candidate, withheld=_as_repeat_of(known))
+        return replace(candidate, repeats=known)
     if relation == "replaces" and open_to_change:
         return replace(candidate, replaces=known)
     return candidate
 
 
-def _as_repeat_of(known: Known | None) -> str:
+def as_repeat_of(known: Known | None) -> str:
+    """Return the reason for which a repeat of this item is withheld."""
     return "refused_before" if known and known.standing == "refused" else "known"
 
 

@@ -1,7 +1,7 @@
 """The check's two questions, and how their answers are read.
 
-Each prompt starts the same every time, so a server can cache it. A small model answers a bare
-"yes or no?" with yes, so both make it say in a sentence what the user means.
+Each prompt starts the same every time, so that a server can cache it. Both ask for a sentence: a
+small model answers a bare "true or false?" with true, and picks among four labels almost at random.
 """
 
 import re
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from distill_service.core import examples
 from distill_service.core.matching import Candidate, Known, Relation
+from distill_service.distiller import Proposal
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.text.tags import turn
@@ -16,46 +17,49 @@ from pleat.text.tags import turn
 _STATED = """\
 You check a claim about a user against what the user said. Say in a few words what the user really \
 says. Then answer true only if the user states the claim about themselves, as true now."""
-_CHECKS = {"true": pb.CHECK_CONFIRMED, "false": pb.CHECK_DOUBTED}
+_VERDICT = re.compile(r"\bclaim(?: is)?\W+(true|false)\W*$", re.IGNORECASE)
 
 _RELATED = """\
-You keep notes on a user. Compare a new fact with an old one. Say in a few words what is true now. \
-Then name an action:
-add: both facts can be true
-replace: the new fact takes the old one's place
-delete: the old fact is over, or is to be forgotten, and nothing takes its place
-skip: the two mean the same"""
-_RELATIONS: dict[str, Relation] = {
-    "add": "adds",
-    "replace": "replaces",
-    "delete": "ends",
-    "skip": "repeats",
-}
+Compare a new fact about a user with an old one. Answer with one sentence that uses one of these \
+phrases:
+"both", if both can be true
+"instead of", if the new fact takes the old one's place
+"no longer", if the old fact is over and nothing takes its place
+"as before", if the two mean the same"""
+# The first that matches counts. Any other sentence about the user adds, which loses nothing.
+_PHRASES: Sequence[tuple[str, Relation]] = (
+    (r"\bboth\b", "adds"),
+    (r"\binstead\b|\b(changed|moved|switched|gone) from\b", "replaces"),
+    (r"\bno longer\b|\b(given up|quit|stopped)\b", "ends"),
+    (r"\bas before\b|\bthe same\b", "repeats"),
+    (r"^\W*the user", "adds"),
+)
 
 
-def whether_stated(candidate: Candidate) -> list[chat.Message]:
-    claim = _line("Claim", f"{candidate.proposal.name}: {candidate.proposal.value}")
-    return _prompt(_STATED, examples.STATED, [claim, *_said(candidate)])
+def whether_stated(candidate: Candidate, claim: Proposal | Known) -> list[chat.Message]:
+    """Ask whether the candidate's evidence states a claim."""
+    lines = [_fact("Claim", claim), *_said(candidate)]
+    return _prompt(_STATED, examples.STATED, lines, "Is the claim true?")
 
 
 def read_check(answer: str) -> pb.Check.ValueType | None:
-    return _CHECKS.get(_last_word("Claim", answer))
+    if not (verdict := _VERDICT.search(answer.rstrip()[-100:])):
+        return None
+    return pb.CHECK_CONFIRMED if verdict[1].lower() == "true" else pb.CHECK_DOUBTED
 
 
 def how_related(candidate: Candidate, known: Known) -> list[chat.Message]:
-    old = _line("Old fact", f"{known.name}: {known.value}")
-    new = _line("New fact", f"{candidate.proposal.name}: {candidate.proposal.value}")
-    return _prompt(_RELATED, examples.RELATED, [old, new, *_said(candidate)])
+    lines = [_fact("Old fact", known), _fact("New fact", candidate.proposal), *_said(candidate)]
+    closing = "Use both, instead of, no longer or as before."
+    return _prompt(_RELATED, examples.RELATED, lines, closing)
 
 
 def read_relation(answer: str) -> Relation | None:
-    return _RELATIONS.get(_last_word("Action", answer))
+    return next((it for phrase, it in _PHRASES if re.search(phrase, answer, re.IGNORECASE)), None)
 
 
-def _last_word(label: str, answer: str) -> str:
-    """Return the word that ends an answer, if the label stands before it."""
-    found = re.search(rf"\b{label}\W+(\w+)\W*$", answer.rstrip()[-100:], re.IGNORECASE)
-    return found[1].lower() if found else ""
+def _fact(label: str, fact: Proposal | Known) -> str:
+    return _line(label, f"{fact.name}: {fact.value}")
 
 
 def _said(candidate: Candidate) -> list[str]:
@@ -67,9 +71,11 @@ def _line(label: str, text: str) -> str:
     return turn(label, " ".join(text.split()))
 
 
-def _prompt(system: str, worked: str, question: Sequence[str]) -> list[chat.Message]:
+def _prompt(system: str, worked: str, lines: Sequence[str], closing: str) -> list[chat.Message]:
+    def asking(question: str) -> chat.Message:
+        return chat.Message(role=chat.ROLE_USER, content=f"{question}\n{closing}")
+
     messages = [chat.Message(role=chat.ROLE_SYSTEM, content=system)]
-    for asked, answer in (example.split("\n> ") for example in worked.split("\n\n")):
-        messages.append(chat.Message(role=chat.ROLE_USER, content=asked))
-        messages.append(chat.Message(role=chat.ROLE_ASSISTANT, content=answer))
-    return [*messages, chat.Message(role=chat.ROLE_USER, content="\n".join(question))]
+    for question, answer in (example.split("\n> ") for example in worked.split("\n\n")):
+        messages += [asking(question), chat.Message(role=chat.ROLE_ASSISTANT, content=answer)]
+    return [*messages, asking("\n".join(lines))]

@@ -137,7 +137,7 @@ def known(scope: chat.Scope, connection: Connection) -> list[Known]:
     fields = column.name, final_value, column.said_at
     live = select(column.seq, facts.c.fact_key, *fields).select_from(current)
     undecided = select(column.seq, column.fact_key, *fields).filter_by(owner=owner, retracts=False)
-    queries: dict[Literal["fact", "pending", "refused"], Select[Any]] = {
+    queries: dict[Literal["fact", "pending", "refused"], Select[*tuple[Any, ...]]] = {
         "fact": live.where(facts.c.owner == owner, is_live()),
         "pending": undecided.where(column.status.in_(_WAITING), ~column.doubted),
         "refused": undecided.where(column.status.in_(REFUSED)),

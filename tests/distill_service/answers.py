@@ -1,5 +1,7 @@
 import json
 
+_PHRASES = {"adds": "both ways", "replaces": "instead", "ends": "no longer", "repeats": "as before"}
+
 
 def answer(*facts):
     """A model's answer. Each fact is a name, a value and the turns that it cites."""
@@ -18,4 +20,4 @@ class Judge:
         first, second = (line.split(": ", 2)[-1] for line in lines[:2])
         if lines[0].startswith("Claim"):
             return f"The user says something. Claim: {'false' if first in self.false else 'true'}"
-        return f"The user says something. Action: {dict(adds='add',replaces='replace',ends='delete',repeats='skip')[self.relations.get((first, second), 'adds')]}"
+        return f"The user has it {_PHRASES[self.relations.get((first, second), 'adds')]}."

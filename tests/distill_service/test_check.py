@@ -18,7 +18,8 @@ LONG_AGO = datetime(2021, 5, 1, tzinfo=UTC)
 
 
 def question(call):
-    return call.messages[-1]["content"]
+    """Without the examples before it and the closing line."""
+    return call.messages[-1]["content"].rpartition("\n")[0]
 
 
 async def test_the_check_overrules_word_overlap_both_ways(checked):
@@ -61,7 +62,8 @@ async def test_a_message_cannot_pose_as_part_of_the_question(checked):
 
 
 @pytest.mark.parametrize(
-    "failure", [Refuse(503, "Busy"), "[]", "", "Claim: perhaps", Say("Claim: true", finish="length")]
+    "failure",
+    [Refuse(503, "Busy"), "[]", "", "Claim: perhaps", Say("Claim: true", finish="length")],
 )
 async def test_a_check_that_fails_loses_nothing(checked, failure):
     await checked.approved("size", "M")
@@ -114,7 +116,10 @@ async def test_an_unknown_check_model_stops_the_start(start):
 async def test_added_values_stand_side_by_side_in_any_order_of_approval(checked, order):
     first = await checked.pending("allergy", "peanuts")
     more = ("allergy", "shellfish", 0), ("allergy", "latex", 0)
-    proposals = [first, *(await checked.propose([user("Also shellfish and latex.")], *more)).proposals]
+    proposals = [
+        first,
+        *(await checked.propose([user("Also shellfish and latex.")], *more)).proposals,
+    ]
     assert not any(proposal.replaces for proposal in proposals)
     for index in order:
         await checked.decide(proposals[index])
@@ -180,6 +185,13 @@ async def test_a_fact_that_is_only_said_again_is_known(checked):
     checked.judge.relations["dog", "a hound"] = "repeats"
     for value in "dog", "a hound":
         assert (await checked.hear("pet", value)).withheld.known == 1
+
+
+async def test_a_true_proposal_is_no_repeat_unless_it_states_the_old_value_too(checked):
+    await checked.approved("city", "Bonn")
+    checked.judge.relations["Bonn", "Cologne"] = "repeats"
+    checked.judge.false = {"Bonn"}
+    assert (await checked.pending("city", "Cologne")).check == CONFIRMED
 
 
 async def test_a_refusal_holds_in_other_words(checked):
