@@ -27,10 +27,10 @@ BULK_SECONDS = 600.0
 
 
 class Database:
-    """A function that is passed in may be run again, so it must change nothing but the database.
+    """Runs each function that it is given on a connection to SQLite or PostgreSQL.
 
-    A call fails as `STORE_UNAVAILABLE` after `seconds`. A write that has begun goes on when its
-    caller is cancelled.
+    It may run a function again, so a function must change nothing but the database. A call fails
+    as `STORE_UNAVAILABLE` after `seconds`. A write that has begun goes on if its caller leaves.
     """
 
     def __init__(self, url: str, seconds: float = 10.0) -> None:
@@ -52,7 +52,7 @@ class Database:
         self._dialect.engine.dispose()
 
     async def check(self, folder: Path, name: str) -> None:
-        """Refuse a database that `migrate` would refuse, and change nothing."""
+        """Raise `StartError` if `migrate` would, and change nothing."""
         with self._starting():
             await self.read(Migrations(folder, name).pending)
 
@@ -68,9 +68,9 @@ class Database:
             await self._run(self._dialect.writers, None, run, BULK_SECONDS)
 
     async def peek(self, fn: Callable[[Connection], T]) -> T:
-        """One small indexed read, with no transaction and, on SQLite, no thread.
+        """Run one small indexed read, with no transaction and, on SQLite, no thread.
 
-        `fn` must finish with its result: an open cursor would keep later peeks in the past.
+        `fn` must finish with its result: an open cursor would hide new writes from later peeks.
         """
         if self._dialect.inline:
             with contextlib.suppress(DBAPIError):  # The thread below waits, or reports it.
@@ -81,7 +81,7 @@ class Database:
     async def peek_row(self, query: Select[*tuple[Any, ...]], **values: object) -> Row | None:
         """Peek at the first row of a constant query, with `values` for its `bindparam`s.
 
-        On SQLite this bypasses SQLAlchemy, which takes ten times as long as the read. So nothing is
+        On SQLite this bypasses SQLAlchemy, which takes longer than the read itself. So nothing is
         converted: use only text, bytes and numbers.
         """
         if self._inline:
@@ -93,18 +93,18 @@ class Database:
         return None if row is None else tuple(row)
 
     async def read(self, fn: Callable[[Connection], T]) -> T:
-        """Reads that all see the same moment."""
+        """Run reads that all see one snapshot."""
         begin = self._dialect.begin_read(self._seconds)
         return await self._run(self._dialect.readers, begin, fn, self._seconds)
 
     async def write(self, fn: Callable[[Connection], T], *, bulk: bool = False) -> T:
-        """One durable transaction. `bulk` gives it minutes, as deleting a tenant may need."""
+        """Run one durable transaction. `bulk` gives it minutes, as deleting a tenant may need."""
         seconds = BULK_SECONDS if bulk else self._seconds
         threads = self._dialect.bulk_writers if bulk else self._dialect.writers
         return await self._run(threads, self._dialect.begin_write(seconds), fn, seconds)
 
     async def scrub(self) -> None:
-        """Make deleted text leave SQLite's files."""
+        """Erase deleted text from SQLite's files."""
         if self._dialect.scrubber:
             scrub = functools.partial(self._dialect.scrubber.scrub, deleted_at=time.monotonic())
             await self._run(self._dialect.writers, None, scrub, self._seconds)
@@ -167,7 +167,7 @@ class _Job:
                     connection.commit()
                     return result
             except DBAPIError as error:
-                if committing or self._stopped or not self._dialect.is_passing(error):
+                if committing or self._stopped or not self._dialect.is_transient(error):
                     raise self._translated(error) from None
             time.sleep(0.01)
 

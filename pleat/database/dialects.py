@@ -109,7 +109,7 @@ class Sqlite:
     def interrupt(self, driver: Any) -> None:
         driver.interrupt()
 
-    def is_passing(self, error: DBAPIError) -> bool:
+    def is_transient(self, error: DBAPIError) -> bool:
         return self._code(error) == sqlite3.SQLITE_BUSY
 
     def is_outage(self, error: DBAPIError) -> bool:
@@ -143,7 +143,7 @@ class Postgres:
 
     @staticmethod
     def _limits(seconds: float) -> str:
-        """The server gives up when we do, so a replica that vanishes leaves no lock behind."""
+        """Make the server time out with us, so that a replica that vanishes leaves no lock."""
         limit = int(seconds * 1000)
         return (
             f"SET LOCAL statement_timeout = {limit}; "
@@ -159,8 +159,8 @@ class Postgres:
         with contextlib.suppress(Exception), socket.socket(fileno=os.dup(driver.fileno())) as line:
             line.shutdown(socket.SHUT_RDWR)
 
-    def is_passing(self, error: DBAPIError) -> bool:
-        """A pooled connection that died while idle, or a deadlock."""
+    def is_transient(self, error: DBAPIError) -> bool:
+        """Tell whether a pooled connection died while idle, or the write met a deadlock."""
         return error.connection_invalidated or self._state(error) == "40P01"
 
     def is_outage(self, error: DBAPIError) -> bool:

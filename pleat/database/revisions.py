@@ -19,7 +19,7 @@ class Migrations:
         self._name = name
 
     def pending(self, connection: Connection) -> list[str]:
-        """The revisions still to run, oldest first. Refuses a database of a newer release."""
+        """Return the revisions still to run, oldest first. Fail on a newer release's tables."""
         known = [script.revision for script in self._scripts.walk_revisions()][::-1]
         current = self._context(connection).get_current_revision()
         if current is None:

@@ -1,4 +1,4 @@
-"""Makes deleted text leave SQLite's files.
+"""Erases deleted text from SQLite's files.
 
 `secure_delete` zeroes a deleted row, and a truncating checkpoint empties the log. But a row that
 once moved between pages may have left a copy in a page's unused space, and only rebuilding the

@@ -137,6 +137,19 @@ async def test_summaries_ids_and_errors(start, serve, model_server, looping):
     assert rejected.status == 400 and "colour" in rejected.text
 
 
+async def test_a_fallback_is_fitted_anew_and_no_retry_is_needed_to_learn(start, serve, looping):
+    small, large = looping("small", rounds=0, window=1000), looping("large", rounds=0, window=3000)
+    looping("unknown", rounds=0, window=2000)
+    ask = await start(await serve("context"), small=1000, large=3000, unknown=None)
+    chat = [*turns(20), user(words(1200))]
+
+    assert (
+        await ask("small", chat, context_window_fallbacks=[{"our-small": ["our-large"]}])
+    ).status == 200
+    assert not small.calls and [call.refused for call in large.calls] == [False]
+    assert [(await ask("unknown", chat, num_retries=0)).status for _ in range(2)] == [400, 200]
+
+
 async def test_nothing_is_sent_while_pleat_is_down(start, spawn, model_server):
     model, pleat = model_server.model("m"), await spawn("context")
     ask = await start(pleat, m=3000)
