@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from distill_service.core.requests import MAX_NAME, MAX_VALUE
+from distill_service.distiller import MAX_NAME, MAX_VALUE
 from pleat.client import NewFact
 from pleat.errors import invalid
 from pleat.formats.json_fields import JsonObject

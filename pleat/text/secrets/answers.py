@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 import re2
 
@@ -16,19 +17,22 @@ _REQUEST = re.compile(
     r"(?i)[?？:：]$|\b(?:enter|type|provide|give|send|share|tell|paste|confirm|need|please|here|is$"
     r"|ingres|introdu|digit|inform|saisi|entre[zr]|indiqu|geben|введите|укажите)|请|請|ください|주세요"
 )
-_WARNING = re.compile(r"(?i)\b(?:never|not|don['’]t)\b")
+_WARNING = re.compile(r"(?i)(?:never|not|n['’]t)(?: \w+)? (?:share|give|send|tell|ask|need|enter)")
 # These ask about a password, so a plain word in reply is not one.
-_ABOUT = re.compile(r"(?i)\W*(?:did|do|does|have|has|is|are|was|when|where|why|how|should|would)\b")
+_ABOUT = re.compile(
+    r"(?i)\W*(?:did|do|does|have|has|is|are|was|when|where|why|how|should)\b"
+    r"(?! you (?:have|know|remember))"
+)
+_ASKS_FOR_A_NAME = re.compile(r"(?i)user|login|e-?mail|name|account")
+
+_GREETING = re.compile(r"(?i)\s*(?:(?:sure|ok|okay|yes|yeah|yep|oh|um|well|hmm|thanks)\b\W+)*")
 _LEAD_IN = re.compile(
-    r"(?i)\s*(?:(?:sure|ok(?:ay)?|yes|yeah|yep|oh|um+|well|hmm+|right|sorry|thanks)\b[,.!:]*\s+)*"
-    r"(?:i (?:think|believe) )?(?P<says>(?:(?:it|that|mine|the \w+ one)"
-    r"(?:['’]?s| is| was| should be| would be)|here(?:['’]s| is| it is| you go)|try|use"
-    r"|es|é|c['’]est|это)\b[:,]?\s+|就?是)?"
+    r"(?i)(?:\b(?:(?:it|that|mine|one)(?:['’]?s| is| was| should be| would be)|here(?:['’]s| is)"
+    r"|try|es ist|lautet|es|é|c['’]est|это)[:,]?|:)\s+|是"
 )
 _first_value = re2.compile(rules.VALUE.encode()).match
 _MIXED_WORD = re.compile(r"(?<![!-~])(?=[!-~]*\d)(?=[!-~]*[A-Za-z])[!-~]{6,}")
-_NOT_A_PASSWORD = re.compile(r"@.*\.[a-z]{2}|://|^\d+[a-z]{2,}$")
-_ASKS_FOR_A_NAME = re.compile(r"(?i)user|login|e-?mail|name|account")
+_NOT_A_PASSWORD = re.compile(r"@.*\.[a-z]{2}|://|^\d+[a-z]{2}$")  # An address, a link, "1500km".
 
 
 def question_in(text: str) -> str:
@@ -43,38 +47,39 @@ def question_in(text: str) -> str:
     return ""
 
 
-def secrets_answering(question: str, reply: str) -> Iterator[str]:
-    """Yield the secrets that the reply gives."""
+def secrets_answering(question: str, reply: str) -> list[str]:
+    """Return the secrets that the reply gives."""
     reply = reply[:_READ]
+    found = []
     if re.search(f"(?i){words.SEED}", question):
-        yield from rules.seed_phrase(rules.Candidate("", after=reply))
-    opening = list(_opening_secret(question, reply))
-    yield from opening
-    if not opening or _ASKS_FOR_A_NAME.search(question):
+        found += rules.seed_phrase(rules.Candidate("", after=reply))
+    found += _opening(question, _GREETING.sub("", reply, count=1), introduced=False)
+    for lead_in in islice(_LEAD_IN.finditer(reply), 4):
+        found = found or [*_opening(question, reply[lead_in.end() :], introduced=True)]
+    if not found or _ASKS_FOR_A_NAME.search(question):
         for match in _MIXED_WORD.finditer(reply[:200]):
             is_reference = re.search(f"(?i){words.NOT_A_CARD}$", reply[: match.start()][-40:])
             if not (is_reference or _NOT_A_PASSWORD.search(match[0])):
-                yield match[0].strip("\"'`().,;:?")
+                found.append(match[0].strip("\"'`().,;:?"))
+    return [secret for secret in found if secret]
 
 
-def _opening_secret(question: str, reply: str) -> Iterator[str]:
-    """Yield the secret with which the reply opens, alone or after words such as "it's"."""
-    lead_in = _LEAD_IN.match(reply)
-    assert lead_in  # All of it is optional.
-    if not (match := _first_value(reply[lead_in.end() :].encode(errors="replace"))):
+def _opening(question: str, text: str, *, introduced: bool) -> Iterator[str]:
+    """Yield the secret with which the text opens.
+
+    Unless words such as "it's" have introduced it, a plain word must stand alone.
+    """
+    if not (match := _first_value(text.encode(errors="replace"))):
         return
-    value = match.string[: match.end()].decode()
-    after = reply[lead_in.end() + len(value) :]
-    for secret in rules.password(rules.Candidate(value, after=after)):
-        rest = (value + after).partition(secret)[2]
-        stands_out = lead_in["says"] or not re.match(r",? [a-z]", rest)
-        if secret.isdecimal() and stands_out:
-            yield from rules.pin(
-                rules.Candidate(secret, "pin" * ("pin" in question.lower()), question)
-            )
-        elif secret.replace(" ", "").replace("'", "").rstrip("!").isalpha():
-            is_reply = secret.split()[0].rstrip("!").lower() in words.REPLIES
-            if stands_out and not is_reply and not _ABOUT.match(question):
-                yield secret
-        elif not (secret.isdecimal() or _NOT_A_PASSWORD.search(secret)):
+    value = text[: len(match.string[: match.end()].decode())]
+    if (digits := value.rstrip(".,!")).isdecimal() and len(digits) >= 3:
+        cue = "pin" if "pin" in question.lower() else ""
+        secrets = rules.pin(rules.Candidate(digits, cue, before=question))
+    else:
+        secrets = rules.password(rules.Candidate(value, after=text[len(value) :]))
+    for secret in secrets:
+        runs_on = not introduced and re.match(r",? \S|:", text.partition(secret)[2])
+        is_reply = secret.split()[0].rstrip("!").lower() in words.REPLIES or _ABOUT.match(question)
+        is_prose = (runs_on or is_reply) and re.sub("[ '’!]", "", secret).isalpha()
+        if not (is_prose or _NOT_A_PASSWORD.search(secret)):
             yield secret

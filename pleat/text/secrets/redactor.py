@@ -101,7 +101,7 @@ class _Echoes:
 
 def _forms(secret: bytes) -> Iterator[bytes]:
     """Yield a secret, and the parts that may be repeated alone: a key's line, a cookie's value."""
-    if len(secret) in _ECHO_BYTES:
+    if len(secret) in _ECHO_BYTES or (len(secret) == 3 and secret.isdigit()):  # A card's CVV.
         yield secret
     yield from (piece for piece in _PIECE.findall(secret) if re.search(rb"\d", piece))
 

@@ -93,11 +93,12 @@ def _cards(found: Candidate) -> Iterator[str]:
 
 def pin(found: Candidate) -> Iterator[str]:
     """Yield a PIN, unless it is an Indian postal code: six digits in an address."""
+    around = f"{found.before}{found.cue} {found.after[:80]}"
     is_postal = (
         re.fullmatch(r"[1-9]\d{5}", found.value)
         and "pin" in found.cue.lower()
         and not words.HAS_A_PIN.search(found.before[-24:] + found.cue)
-        and (words.ADDRESS.search(f"{found.before} {found.after[:80]}") or _after_a_place(found))
+        and (words.ADDRESS.search(around) or _after_a_place(found))
     )
     if not is_postal:
         yield found.value
@@ -184,7 +185,7 @@ def _argument(found: Candidate) -> Iterator[str]:
         yield from _any_value(found)
 
 
-_SEED_WORD = rf"(?!(?:{words.NEVER_IN_A_SEED})\b)[A-Za-z][a-z]{{2,11}}\b"
+_SEED_WORD = rf"(?!(?:{words.NEVER_IN_A_SEED})\b)[A-Za-z]{{3,12}}\b"
 _SEED_GAP = r"""(?:\d:|[\s\d,.)"'-]|\\+[nr"]){1,12}+"""
 _SEED = re.compile(rf"(?s).{{0,80}}?\b({_SEED_WORD}(?:{_SEED_GAP}{_SEED_WORD}){{11,25}})")
 
@@ -216,6 +217,7 @@ _SAID = rf"(?:{words.OF_WHAT})?(?:{words.IS})[:：]?\s*"
 _PRIVATE = r"[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
 _KEY_LINES = r"(?:(?:\s|\\+[nr])*(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): [\w,-]+))+"
 _DIGIT, _GAP = "[0-9０-９]", r"(?:[ .\xa0\x{3000}–-]| - )"
+_COOKIE = r"""(?:\w{3}, [\w :-]+ GMT|"[^"\n;]+"|[^\s"'`;\\]+)"""
 _COMMAND = r"(?:[^\n|;&]|\\\n)*? "  # The rest of one shell command, up to a flag.
 _PASSWORD_FLAGS = (
     rf"\b(?:mysql|mariadb|7z[ar]?\b|(?:un)?rar\b){_COMMAND}-p",
@@ -223,6 +225,7 @@ _PASSWORD_FLAGS = (
     rf"\b(?:sqlcmd|bcp|(?:un)?zip|mosquitto_[ps]ub|ipmitool)\b{_COMMAND}-P ?",
     rf"\b(?:redis|valkey)-cli{_COMMAND}-a |\bldap[a-z]+{_COMMAND}-w |\bhtpasswd -\w*b\w* \S+ \S+ ",
     r"--(?:[a-z]+-)?(?:password|passwd|passphrase|pass)[ =]| -(?:[Pp]assword|storepass|keypass) ",
+    rf"\b(?:smbclient|rpcclient){_COMMAND}-U ?[^\s%]+%",
     r" -pass(?:in|out)? pass:|ConvertTo-SecureString (?:-String )?",
 )
 
@@ -242,7 +245,7 @@ _RULES: list[tuple[str, Judge]] = [
     (r"(?i)(?:\bbearer|authorization\W+\w+) +([\w+/=.~-]{8,})", _token),
     (
         rf"""(?:{_START}(?i:cookie){_SET}|(?:--cookie| -b) )(?:{_QUOTE})?"""
-        r"""([\w.%-]+=[^\s"'`;\\]+(?:; ?[\w.%-]+(?:=[^\s"'`;\\]*)?)*)""",
+        rf"((?:[\w.%-]+=; ?)*[\w.%-]+={_COOKIE}(?:; ?[\w.%-]+(?:={_COOKIE}?)?)*)",
         _any_value,
     ),
     (

@@ -14,12 +14,12 @@ _LABEL = (
 )
 # A label, and a separator after it or before it.
 HEADING = (
-    rf"""(?im){_LABEL}["'`*\\]*(?: ?[,;|\t]|  )"""
-    rf"""|(?:[,;|\t]|\w  +) ?["'`*\\]*(?:\w+[_ ])?{_LABEL}["'`*\\]*(?: ?\r?$|\\[rn]|[)\]])"""
+    rf"""(?im){_LABEL}s?["'`*\\]*(?: ?[,;|\t]|  )"""
+    rf"""|(?:[,;|\t]|\w  +) ?["'`*\\]*(?:\w+[_ ])?{_LABEL}s?["'`*\\]*(?: ?\r?$|\\[rn]|[)\]])"""
 )
 _find_heading = re2.compile(HEADING.encode()).search
 _LONGEST_HEADER = 1000
-_is_secret_label = re.compile(rf"(?i).*{_LABEL}").fullmatch
+_is_secret_label = re.compile(rf"(?i).*{_LABEL}|{_LABEL}s").fullmatch
 _is_label = re.compile(r"#?(?:[\w/-]{1,30}(?:[ .]\b|$| (?=\())){0,3}(?:\([\w %$]+\))?").fullmatch
 _is_ruler = re.compile(rb"[\s|:+=-]++").fullmatch
 
@@ -60,9 +60,12 @@ def find(data: bytes) -> Iterator[tuple[int, int]]:
             for start, end in rows:
                 if not _is_ruler(data, start, end):
                     cells = _cells(data, start, end, separator)
-                    if len(cells) != len(header):
+                    secrets = [cells[column] for column in columns if column < len(cells)]
+                    # A row may lack a cell or have a stray one. Prose ends the table.
+                    is_ragged = len(cells) != len(header)
+                    if is_ragged and (len(cells) < 2 or any(" " in c.text for c in secrets)):
                         break
-                    yield from _secrets([cells[column] for column in columns])
+                    yield from _secrets(secrets)
                 done = end
 
 

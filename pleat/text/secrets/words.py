@@ -11,12 +11,12 @@ PASSWORD = (
 )
 PIN = r"\bm?pin(?:[ -]?code| number)?|\bcv[vc]2?|\botp|security code|暗証番号"
 SEED = (
-    r"(?:seed|recovery|backup|secret|wallet)[_ -]?(?:phrase|words?)|wallet seed|mnemonic"
-    r"|(?:12|24)[ -]words?|frase semilla|сид-фраза|助记词|助記詞"
+    r"(?:seed|recovery|backup|secret|wallet)[_ -]?(?:phrase|words?)|wallet seed|\bseed(?::| is)"
+    r"|mnemonic|(?:12|24)[ -]words?|frase semilla|сид-фраза|助记词|助記詞"
 )
 KEY = (
     r"(?:api|app|access|secret|private|account|auth|signing|encryption|master|subscription"
-    r"|licen[cs]e|admin)[_ -]?key|(?-i:[A-Z]_KEY)|token|(?:\b|j)sessionid|phpsessid"
+    r"|licen[cs]e|admin)[_ -]?key|(?-i:[A-Z]_KEY)|token|(?:\b|j)sessionid|phpsessid|cookie"
     r"|secret(?:_key_base)?|[?&](?:key|sig|x-amz-signature)|clave (?:de )?api|clé (?:d')?api"
     r"|chave (?:de |da )?api|api-schlüssel|токен|密钥|金鑰|令牌|apiキー|トークン"
 )
@@ -36,6 +36,7 @@ ADDRESS = re.compile(
     r"|city|state|area|post(?:al| office)?|zip|deliver\w*|ship\w*|live[sd]?|moved|delhi|mumbai|goa"
     r"|bengaluru|bangalore|chennai|kolkata|hyderabad|pune|karnataka|maharashtra|kerala|tamil nadu"
     r"|gujarat|rajasthan|punjab|haryana|telangana|bengal|bihar|odisha|assam|pradesh)\b|nagar\b"
+    r"|pincode"
 )
 CHANGING = re.compile(r"(?i)\b(?:changed|(?:re)?set|updated|switched|(?:change|update) my)\b")
 
