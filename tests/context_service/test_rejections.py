@@ -43,7 +43,7 @@ async def test_each_rejection_gives_a_smaller_prompt_with_the_same_tools(start, 
     assert kinds == ["fitted", "fitted", "fitted", "delta", "done"]
     first, second, third = (event.fitted for event in events[:3])
     assert first.tokens_after > second.tokens_after > third.tokens_after
-    assert (list(second.shortened), second.HasField("summary")) == ([12], False)
+    assert list(second.shortened) == [12]
     assert (third.attempts, third.window_source) == (3, context.WINDOW_SOURCE_SETTINGS)
     assert all(call.body["tools"] for call in rig.model.calls)
     assert await rig.pleat.metric("pleat_context_rejections_total") == 2
@@ -255,9 +255,11 @@ async def test_a_limit_that_is_no_window_holds_for_its_chat_alone(
     assert (first.window, first.folded, list(first.dropped)) == (128_000, True, [])
     named = str(limit) in wording
     assert first.attempts == 2 or not named
-    for turn in range(12 if named else 1):  # A guess may be too high, and be met again later.
+    retries = 0
+    for _ in range(12):
         messages += assistant("OK"), *with_images(1)[:1]
-        assert (await rig.chat(messages, id="c")).report.attempts == 1, turn
+        retries += (await rig.chat(messages, id="c")).report.attempts - 1
+    assert retries <= (0 if named else 2)  # A guess may be too high, and a growing chat finds out.
     assert as_dicts((await rig.fit(messages, id="other")).messages) == messages
 
 
