@@ -12,7 +12,7 @@ import pytest
 from demo.processes import running
 from demo.stack import settings_for
 from pleat.client import Client
-from tests.support.chats import turns
+from tests.support.chats import gist, turns
 from tests.support.lockers import proposing, stating
 from tests.support.programs import ROOT, run
 
@@ -22,7 +22,10 @@ UV = Path(sys.executable).with_name("uv")
 
 @pytest.fixture
 def variables(model_server, tmp_path):
-    model_server.model("m", window=2000, default=proposing)
+    def answer(call):
+        return proposing(call) if "response_format" in call.body else gist(call) or "Hello."
+
+    model_server.model("m", window=2000, default=answer)
     settings = settings_for(model_server.settings("m"), tmp_path)
     del settings["DATABASE_URL"]  # The default must work too.
     return {f"PLEAT_{name}": value for name, value in settings.items()}
