@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from context_service.core.budget import Budget
 from context_service.core.checkpoint import Checkpoint, Layout, Summary
 from context_service.core.notes import Notes
 from context_service.core.passages import Passages
-from context_service.core.shorten import UNCUT, shorten
+from context_service.core.shorten import UNCUT, Focus, shorten
 from context_service.core.transcript import Item, Transcript
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
@@ -18,6 +19,7 @@ from pleat.models.limits import ModelLimits
 from pleat.models.tokens import Size, Tokenizer
 
 _FOCUS = 1000  # Characters of a request, or of a call, that say what to look for.
+_MOST_SIZES = 2000
 _FILLER = Size(8)  # What a repair may add to the smallest prompt.
 
 _Shortening = tuple[bytes, int, bytes, int]  # The result, its cap, the request and the call.
@@ -28,8 +30,8 @@ class Quoted(NamedTuple):
 
     key: object = None
     text: str = ""
-    tokens: int = 0
     positions: Sequence[int] = ()
+    lines: Sequence[int] = ()
 
 
 @dataclass
@@ -38,6 +40,8 @@ class Workspace:
 
     passages: Passages = field(default_factory=Passages)
     shortened: dict[_Shortening, Item] = field(default_factory=dict)
+    sizes: dict[tuple[str, int], Size] = field(default_factory=dict)  # By tokenizer and text.
+    lines: dict[bytes, Sequence[int]] = field(default_factory=dict)  # Of the last prompt.
     history: Quoted = field(default_factory=Quoted)
     recalled: Quoted = field(default_factory=Quoted)
 
@@ -45,7 +49,9 @@ class Workspace:
     def size(self) -> int:
         """Roughly the bytes that it holds."""
         texts = sum(300 + item.note.bytes for item in self.shortened.values())
-        return self.passages.size + texts + 2 * (len(self.history.text) + len(self.recalled.text))
+        texts += 2 * (len(self.history.text) + len(self.recalled.text))
+        hashes = 300 * len(self.sizes) + sum(150 + 8 * len(each) for each in self.lines.values())
+        return self.passages.size + texts + hashes
 
 
 @dataclass
@@ -64,6 +70,7 @@ class Fit:
     def __post_init__(self) -> None:
         transcript, scale = self.transcript, self.limits.scale
         self.shortened: dict[_Shortening, Item] = {}
+        self._focus = cache(Focus)
         self._requests: dict[int, tuple[bytes, str]] = {}
         # A text of several windows can never be sent, so its count stops early, as an estimate.
         self._enough = scale.most_tokens_in(max(self.limits.window, self.limits.firm_window or 0))
@@ -90,7 +97,16 @@ class Fit:
         return self.limits.scale.weigh(self.size(item))
 
     def count(self, text: str) -> int:
-        return self.limits.scale.weigh(self.tokenizer.size(text))
+        return self.limits.scale.weigh(self.text_size(text))
+
+    def text_size(self, text: str) -> Size:
+        """Count an insert's text, or a piece of it. The next turn asks for much of it again."""
+        sizes, key = self.workspace.sizes, (self.tokenizer.name, hash(text))
+        if (size := sizes.get(key)) is None:
+            if len(sizes) >= _MOST_SIZES:
+                sizes.clear()
+            size = sizes[key] = self.tokenizer.size(text)
+        return size
 
     def made(self, index: int, message: chat.Message) -> Item:
         """Wrap a message that Pleat made from, or for, the request's message at `index`."""
@@ -113,23 +129,27 @@ class Fit:
         if short is None:
             call = "" if caller is None else transcript[caller].tool_calls[number].arguments
             message = transcript[position]
-            shorter = shorten(message, cap, f"{request}\n{call[:_FOCUS]}")
+            shorter = shorten(message, cap, self._focus(f"{request}\n{call[:_FOCUS]}"))
             short = item if shorter is message else self.made(item.index, shorter)
         self.shortened[key] = short
         return item if short.rewritten is None else Item(item.index, short.note, short.rewritten)
 
-    def hidden(self, layout: Layout) -> set[int]:
-        """Return the positions that the layout leaves out or cuts."""
-        cut = {position for position, cap in layout.caps.items() if cap < UNCUT}
-        return set(range(layout.cut)).difference(layout.pinned) | cut
+    def truncated(self, layout: Layout) -> list[int]:
+        """List the positions of the results that have lost more than their white space."""
+        return [position for position, cap in layout.caps.items() if cap < UNCUT]
 
     def summary_in(self, layout: Layout) -> Summary | None:
         return next((s for s in self.checkpoint.summaries if s.at == layout.summary_at), None)
 
     def dropped(self, layout: Layout) -> list[int]:
         """List the positions that the layout leaves out with no summary for them."""
-        summary, pinned = self.summary_in(layout), set(layout.pinned)
-        return [p for p in range(summary.covers if summary else 0, layout.cut) if p not in pinned]
+        summary = self.summary_in(layout)
+        start = summary.covers if summary else 0
+        dropped = list(range(start, layout.cut))
+        for position in reversed(layout.pinned):
+            if start <= position < layout.cut:
+                del dropped[position - start]
+        return dropped
 
     def _request_at(self, length: int) -> tuple[bytes, str]:
         if length not in self._requests:

@@ -7,7 +7,7 @@ import re
 import threading
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -48,6 +48,7 @@ _MATCH_WORTH = 4
 _HALF_LIFE = 30  # In messages.
 _NEW_ENOUGH = 0.2  # The share of a passage that must be missing from the prompt.
 
+Mask = NDArray[np.bool_]  # For each position.
 Rows = NDArray[np.int32]  # For each passage, its span and then its message's role.
 
 
@@ -57,10 +58,15 @@ class Search(NamedTuple):
     messages: Sequence[chat.Message]
     digests: list[bytes]  # They name the messages. Any past the last of them are not looked at.
     request: Sequence[int]
-    hidden: Collection[int]
-    shown: Iterable[str]  # The prompt so far, which is not repeated.
+    hidden: Mask
+    shown: Iterable[Iterable[int]]  # `lines_of` the prompt so far, which are not repeated.
     tokens: int
     count: Callable[[str], int]
+
+
+def lines_of(text: str) -> Sequence[int]:
+    """Hash each line of a text, whatever its indentation."""
+    return array("q", map(hash, map(str.strip, text.split("\n"))))
 
 
 class Passages:
@@ -95,7 +101,7 @@ class Passages:
         """
         rows, match = self._match(search)
         position, call, start, end, role = rows.T
-        hidden, age = _among(position, search.hidden), len(search.digests) - position
+        hidden, age = search.hidden[position], len(search.digests) - position
         value = (1 + _MATCH_WORTH * match / (match.max(initial=0) or 1)) / (1 + age / _HALF_LIFE)
         tier = np.where((role == chat.ROLE_TOOL) | (call != OWN_TEXT), 3, 1)
 
@@ -115,7 +121,7 @@ class Passages:
             rows = np.array(self._rows).reshape(-1, 5)
             own = self._index.scores(_query(search), _COMMON)
         position = rows[:, 0]
-        own[_among(position, search.request) | (own < _FAINT * np.log1p(len(own)))] = 0
+        own[np.isin(position, search.request[-8:]) | (own < _FAINT * np.log1p(len(own)))] = 0
         best = np.zeros(len(search.digests) + 4)  # With two empty places at each end.
         np.maximum.at(best, position + 2, own)
         nearby = [share * best[2 - step : len(best) - 2 - step] for step, share in _NEARBY.items()]
@@ -123,7 +129,7 @@ class Passages:
         together = _ADJACENT * (position[1:] == position[:-1])
         match[1:] += together * own[:-1]
         match[:-1] += together * own[1:]
-        return rows, match * _among(position, search.hidden)
+        return rows, match * search.hidden[position]
 
     def _update(self, messages: Sequence[chat.Message], digests: list[bytes]) -> None:
         """Forget the messages that were edited or removed, and index those that are new."""
@@ -170,17 +176,19 @@ def _choose(search: Search, rows: Rows, value: Scores, may_repeat: int = 0) -> l
     messages, tokens = search.messages, search.tokens
     if tokens <= 0 or not value.any():
         return []
-    seen = _lines("\n".join(search.shown))
+    seen = set[int]().union(*search.shown)
     source_at = cache(lambda position, call: source(messages[position], call))
     chosen: list[Span] = []
     labelled, misses = set(), 0
     # Of equal passages the newer wins. Looking at no more than `tokens` of them bounds the time.
     best_first = np.argsort(value, kind="stable")[::-1][: min(np.count_nonzero(value), tokens)]
-    for span in map(Span._make, rows[best_first, :4].tolist()):
+    for row in best_first:
+        span = Span(*rows[row, :4].tolist())
         whole = source_at(span.position, span.call)
         words = whole[span.start : span.end]
-        lines = _lines(words)
-        is_new = sum(map(len, lines - seen)) > _NEW_ENOUGH * sum(map(len, lines))
+        lines = set(map(str.strip, words.split("\n")))
+        new = [line for line in lines if hash(line) not in seen]
+        is_new = sum(map(len, new)) > _NEW_ENOUGH * sum(map(len, lines))
         if not is_new and len(whole) > may_repeat:
             continue
         room = tokens - (_LINE_TOKENS if words == whole and len(lines) == 1 else _FENCE_TOKENS)
@@ -191,7 +199,7 @@ def _choose(search: Search, rows: Rows, value: Scores, may_repeat: int = 0) -> l
             cost, misses = search.count(whole[span.start : span.end]), 1
         if cost <= room and span.end > span.start:
             tokens = room - cost
-            seen |= lines
+            seen.update(map(hash, new))
             labelled.add(span[:2])
             chosen.append(span)
         elif (misses := misses + 1) >= _MISSES:
@@ -221,13 +229,5 @@ def _joined(spans: list[Span]) -> list[Span]:
     return joined
 
 
-def _among(position: Rows, some: Collection[int]) -> NDArray[np.bool_]:
-    return np.isin(position, np.fromiter(some, np.int32, len(some)), kind="table")
-
-
 def _ends(message: chat.Message) -> str:
     return keep_ends("\n".join(sources(message)), _QUERY_LENGTH)
-
-
-def _lines(words: str) -> set[str]:
-    return set(map(str.strip, words.split("\n")))

@@ -116,7 +116,7 @@ def _report(fit: Fit, draft: Draft, attempt: Attempt, before: int) -> context.Fi
     if layout.hides:
         truncated = [p for p in summary.truncated if p not in layout.pinned] if summary else []
         report.shortened.extend(body[p].index for p in sorted([*truncated, *draft.shortened]))
-        report.dropped.extend(body[p].index for p in fit.dropped(layout))
+        report.dropped.extend([body[p].index for p in fit.dropped(layout)])
     if report.HasField("summary"):
         sent = [*fit.transcript.system, *(body[position] for position in layout.pinned)]
         report.pinned.extend(sorted(i.index for i in sent if i.index <= report.summary.upto))

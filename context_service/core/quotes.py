@@ -27,8 +27,12 @@ class Span(NamedTuple):
     start: int
     end: int
 
-    def text(self, messages: Sequence[chat.Message]) -> str:
-        return source(messages[self.position], self.call)[self.start : self.end]
+
+def texts(messages: Sequence[chat.Message], spans: Iterable[Span]) -> Iterator[str]:
+    """Yield the words of each span."""
+    for (position, call), group in groupby(spans, lambda span: span[:2]):
+        whole = source(messages[position], call)
+        yield from (whole[span.start : span.end] for span in group)
 
 
 def quote(messages: Sequence[chat.Message], spans: Iterable[Span]) -> str:

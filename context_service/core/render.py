@@ -83,7 +83,7 @@ class Renderer:
             block = insert.block(layout, draft.items, tokens)
             draft.blocks.append((insert.place, block))
             if block.text:
-                size = fit.tokenizer.size(block.text)
+                size = fit.text_size(block.text)
                 sizes = [*draft.tally.sizes(), size._replace(tokens=size.tokens + 1)]
                 draft.tally = Tally.of(sizes, draft.tally.tools)
                 draft.tokens = fit.limits.scale.total(draft.tally)

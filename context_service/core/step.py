@@ -18,8 +18,9 @@ from context_service.core.transcript import Item
 # Shares of the room that is free for history:
 LOW_WATER, HIGH_WATER = 0.6, 0.85
 TAIL = 0.3  # The newest messages, which a fold leaves as they are.
-_RECENT = 0.15  # What the last few results can count on, when they are too long to stay whole.
-_WHOLE = 0.8
+_RECENT = 0.15  # What the last few results can count on.
+_WHOLE = 0.8  # Up to this they stay whole.
+_FIRST_STEP = 0.9  # What a step that need not free much may fill.
 _RECENT_MESSAGES = 8
 _SMALLEST_SUMMARY = 48
 _WRAPPING = 56  # Tokens around a summary or a gap's notice.
@@ -48,7 +49,7 @@ class Step:
         inserts and the turns to come.
         """
         layout = self._layout(summary, cut, self.pinned)
-        most = self._fixed(summary) + int(self._free(summary) * 0.9)
+        most = self._fixed(summary) + int(self._free(summary) * _FIRST_STEP)
         if free_much:
             most = self._mark(summary, cut) - self._shares(cut)
         least = self._renderer.draft(layout, most - self._recent_need(summary, cut))
@@ -139,46 +140,53 @@ class Step:
         """Spend the tokens that are left once every result is at its shortest.
 
         They go to the newest round, the results just before it, the prefix's inserts and then older
-        results, newest first. Stale results get none. Only the newest round may pass the mark.
+        results, newest first. Stale results get none. Only the last few results may pass the mark.
         """
-        renderer, transcript, layout = self._renderer, self._transcript, least.layout
-        limit, reserved = self._fit.budget.limit, renderer.reserved(layout)
+        transcript, cut = self._transcript, least.layout.cut
+        rounds = transcript.rounds(min(cut, transcript.boundary(self._end - 1)))
         caps = dict.fromkeys(least.shortened, SMALLEST)
-        rounds = transcript.rounds(min(layout.cut, transcript.boundary(self._end - 1)))
         newest, *older = [[p for p in each if p in caps] for each in rounds] or [[]]
         older = [[p for p in each if p not in transcript.stale] for each in older]
-        spare, shares = limit - least.tokens, self._shares(layout.cut)
+        reserved, shares = self._renderer.reserved(least.layout), self._shares(cut)
+        spare, most = self._fit.budget.limit - least.tokens, self._fit.budget.limit - reserved
 
-        # The newest round stays whole if it can. If it cannot, the inserts keep their least shares.
+        # To keep the newest round whole, the inserts give up half of what is set aside for them.
         aside = min(reserved + shares, spare * 2 // 5)
-        is_whole = self._growth(newest) <= spare - aside // 2
-        grown = self._grow(newest, spare if is_whole else spare - aside, caps)
-        recent = self._recent_need(summary, layout.cut) - self._growth(newest)
-        mark = min(
-            max(self._mark(summary, layout.cut), least.tokens + grown + shares), limit - reserved
-        )
-        left = min(max(mark - least.tokens - grown - shares, recent), spare - grown - reserved)
+        stays_whole = self._growth(newest) <= spare - aside // 2
+        used = least.tokens + self._grow(newest, spare if stays_whole else spare - aside, caps)
+        mark = min(max(self._mark(summary, cut), used + shares), most)
+        recent = self._recent_need(summary, cut) - self._growth(newest)
+        left = min(max(mark - shares - used, recent), most - used)
         for results in older:
             left -= self._grow(results, left, caps) if left > 0 else 0
-        draft = self._changed(least, caps=dict(caps))
-
-        for insert in self._inserts if draft.layout.hides else ():
-            spare = limit - draft.tokens
-            least_share = min(insert.share(layout), max(spare - reserved, spare // 2) // 2)
-            tokens = max(mark - draft.tokens, least_share)
-            if chosen := insert.choose(draft.layout, draft.items, tokens):
-                draft = self._changed(draft, inserts={**draft.layout.inserts, insert.name: chosen})
+        draft = self._with_inserts(self._changed(least, caps=caps), mark, reserved)
 
         # What the inserts did not use goes back to the results.
-        for results, most in (
-            (newest, limit - reserved - _WRAPPING),
-            *((each, mark) for each in older),
-        ):
-            if draft.tokens + _WRAPPING < most and (cut := [p for p in results if p in caps]):
-                taken = sum(self._cost(p, caps[p]) - self._least_cost(p) for p in cut)
-                self._grow(cut, most - draft.tokens + taken, caps)
-                draft = self._changed(draft, caps=dict(caps))
+        draft = self._topped_up(draft, newest, most - _WRAPPING)
+        for results in older:
+            draft = self._topped_up(draft, results, mark)
         return draft
+
+    def _with_inserts(self, draft: Draft, mark: int, reserved: int) -> Draft:
+        """Let each insert choose up to the mark. Past it, they take half of what is spare."""
+        for insert in self._inserts if draft.layout.hides else ():
+            spare = self._fit.budget.limit - draft.tokens
+            at_least = min(insert.share(draft.layout), max(spare - reserved, spare // 2) // 2)
+            if chosen := insert.choose(
+                draft.layout, draft.items, max(mark - draft.tokens, at_least)
+            ):
+                draft = self._changed(draft, inserts={**draft.layout.inserts, insert.name: chosen})
+        return draft
+
+    def _topped_up(self, draft: Draft, results: list[int], tokens: int) -> Draft:
+        """Lengthen those of the results that are still cut, until the prompt has `tokens`."""
+        caps, spare = draft.layout.caps, tokens - draft.tokens
+        cut = [position for position in results if position in caps]
+        if not cut or spare <= max(_WRAPPING, tokens // 50):
+            return draft
+        taken = sum(self._cost(p, caps[p]) - self._least_cost(p) for p in cut)
+        self._grow(cut, spare + taken, caps := dict(caps))
+        return self._changed(draft, caps=caps)
 
     def _changed(self, draft: Draft, **changes: object) -> Draft:
         layout = replace(draft.layout, **changes)

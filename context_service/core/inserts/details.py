@@ -84,7 +84,8 @@ class Details(Insert):
 
     def _texts(self, layout: Layout) -> Iterator[tuple[str, float]]:
         transcript, left = self.fit.transcript, dict(_SCAN)
-        for age, position in enumerate(sorted(self.fit.hidden(layout), reverse=True)):
+        hidden = set(range(layout.cut)).difference(layout.pinned).union(self.fit.truncated(layout))
+        for age, position in enumerate(sorted(hidden, reverse=True)):
             role = transcript.body[position].note.role
             if left[role] <= 0:
                 continue

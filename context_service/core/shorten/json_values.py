@@ -11,7 +11,7 @@ from itertools import chain, pairwise
 import msgspec
 
 from context_service.core.shorten.lines import is_within, keep_ends, shorten_lines
-from context_service.core.shorten.worth import NOTICE_LENGTH, Focus, fair_share, select, worth_of
+from context_service.core.shorten.worth import NOTICE_LENGTH, Focus, fair_share, select
 
 _REFORMATTED = "white space removed"
 _WRAPPER = 300  # JSON may have this much text on each side, such as markers or a status line.
@@ -19,6 +19,7 @@ _START = re.compile(r"^[\s\ufeff]*[\[{]", re.MULTILINE)
 _SMALL_VALUE = 120
 _DEEPEST = 12  # Each level reads its text again.
 _MOST_TINY_VALUES = 500_000  # Each value costs about 100 bytes of memory.
+_TRIES = 3
 _COLUMNS = 24
 _FIELD = re.compile(r'"([^"]{1,64}+)":("[^"]{0,64}+|[^,}\]{\[]{0,64}+)')
 
@@ -48,10 +49,16 @@ def _cut(value: str, cap: int, focus: Focus, depth: int, note: str = "") -> str:
         return _with_note(value, note) if note else value
     if value[0] == '"':
         text = msgspec.json.decode(value, type=str)
-        return _string(shorten_lines(text, cap * len(text) // len(value), focus))
+        length = len(text)
+        for _ in range(_TRIES):  # Escapes may be denser in what is kept than in the whole.
+            length = length * cap // len(value)
+            value = _string(shorten_lines(text, length, focus))
+            if is_within(len(value), cap):
+                break
+        return value
     is_dense = value.count(",") > max(len(value) // 8, _MOST_TINY_VALUES)
     if value[0] not in "[{" or depth == _DEEPEST or is_dense:
-        return value if is_within(len(value), cap) else _string(keep_ends(value, cap * 3 // 4))
+        return value if is_within(len(value), cap) else _string(keep_ends(value, cap // 2))
 
     keys, values = _children(value)
     # A large child counts as a share of the room, since it will be shortened in its turn.
@@ -62,9 +69,8 @@ def _cut(value: str, cap: int, focus: Focus, depth: int, note: str = "") -> str:
     room = cap - len(note)
     kept: Sequence[int] = range(len(values))
     if sum(lengths) > room:
-        worth = worth_of(list(map(str.__add__, keys, values)), focus, _columns)
-        worth |= dict.fromkeys([0, len(values) - 1], float("inf"))
-        kept = select(lengths, worth, room)
+        worth = focus.worth(list(map(str.__add__, keys, values)), _columns)
+        kept = select(lengths, worth | dict.fromkeys([0, len(values) - 1], float("inf")), room)
 
     gaps = [after - before - 1 for before, after in pairwise([-1, *kept, len(values)])]
     room -= sum(len(keys[index]) + 1 for index in kept) + NOTICE_LENGTH * sum(map(bool, gaps))

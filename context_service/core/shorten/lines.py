@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise, zip_longest
 
-from context_service.core.shorten.worth import NOTICE_LENGTH, Focus, select, shape, worth_of
+from context_service.core.shorten.worth import NOTICE_LENGTH, Focus, select, shape
 
 SMALLEST = 480  # The cap that leaves little but the two ends.
 _END = 200  # Each end keeps this much, so that markers around untrusted text stay whole.
@@ -40,7 +40,7 @@ def shorten_lines(text: str, cap: int, focus: Focus) -> str:
 
     rows = _rows(len(text), room).findall(text, start, stop)
     lengths = list(map(len, rows))
-    kept = select(lengths, worth_of(rows, focus, _columns), room, partial(_decay, rows))
+    kept = select(lengths, focus.worth(rows, _columns), room, partial(_decay, rows))
     offsets = list(accumulate(lengths, initial=start))
     gaps = [(before + 1, after) for before, after in pairwise([-1, *kept, len(rows)])]
     return _without(text, [(offsets[first], offsets[last]) for first, last in gaps])

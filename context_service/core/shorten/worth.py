@@ -29,6 +29,7 @@ class Focus:
 
     def __init__(self, text: str) -> None:
         self._text = text
+        self._scored: dict[int, dict[int, float]] = {}
 
     @cached_property
     def stems(self) -> list[str]:
@@ -42,8 +43,14 @@ class Focus:
         half = _FOCUS_STEMS // 2
         return found if len(found) <= _FOCUS_STEMS else found[:half] + found[-half:]
 
+    def worth(self, rows: Sequence[str], columns: Columns) -> dict[int, float]:
+        """Score the rows, once, since one result is often shortened to several caps in turn."""
+        if (key := hash(tuple(rows))) not in self._scored:
+            self._scored[key] = _worth(rows, self, columns)
+        return self._scored[key]
 
-def worth_of(rows: Sequence[str], focus: Focus, columns: Columns) -> dict[int, float]:
+
+def _worth(rows: Sequence[str], focus: Focus, columns: Columns) -> dict[int, float]:
     """Score the rows that match the focus, report a failure or differ from their neighbours."""
     worth: dict[int, float] = {}
     holding = _searcher(rows)

@@ -2,10 +2,11 @@ import json
 import pickle
 import random
 
+import numpy as np
 import pytest
 
-from context_service.core.passages import Passages, Search
-from context_service.core.quotes import quote, sources
+from context_service.core.passages import Passages, Search, lines_of
+from context_service.core.quotes import quote, sources, texts
 from pleat.formats.openai import message_from_openai
 
 
@@ -38,10 +39,13 @@ def choose(history, request, *, by="match", index=None, tokens=300, visible=4):
     messages = [message_from_openai(each) for each in chat]
     cut, index = max(len(history) - visible, 0), index or Passages()
     digests = [json.dumps(each).encode() for each in chat]
-    shown = [text for message in messages[cut:] for text in sources(message)]
-    search = Search(messages, digests, [len(history)], range(cut), shown, tokens, count)
+    shown = [lines_of(text) for message in messages[cut:] for text in sources(message)]
+    search = Search(
+        messages, digests, [len(history)], np.arange(len(chat)) < cut, shown, tokens, count
+    )
     spans = index.by_match(search)[0] if by == "match" else index.by_worth(search)
-    assert all(span.position < cut and span.text(messages) for span in spans)
+    assert all(span.position < cut for span in spans)
+    assert all(texts(messages, spans))
     assert spans == sorted(spans)
     return quote(messages, spans)
 
