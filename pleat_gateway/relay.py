@@ -123,6 +123,7 @@ async def relay(
         params=turn.params,
         **options,
     )
+    turn.messages = b""  # They may be many megabytes, and the request has its own copy.
     async with aclosing(events):
         if turn.body.stream:
             return await _stream(request, events, turn.writer)

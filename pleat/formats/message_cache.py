@@ -31,4 +31,4 @@ class MessageCache:
         return msgspec.Raw(b"[%b%b]" % (encoded, self._join(last)))
 
     def _join(self, messages: Sequence[chat.Message]) -> bytes:
-        return msgspec.json.encode(list(map(self._convert, messages)))[1:-1]
+        return b",".join([msgspec.json.encode(self._convert(each)) for each in messages])
