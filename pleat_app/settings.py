@@ -98,7 +98,7 @@ def _put(table: Table, variable: str, value: object) -> Location:
     at: Location = ()
     *sections, last = variable.removeprefix("PLEAT_").lower().split("__")
     for section in sections:
-        # A variable cannot spell `gpt-4.1`, so `GPT_4_1` stands for it.
+        # A variable cannot spell `local-3.2`, so `LOCAL_3_2` stands for it.
         key = next((key for key in table if re.sub(r"\W", "_", key.lower()) == section), section)
         if not isinstance(table.get(key), dict):
             table[key] = {}
