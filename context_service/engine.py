@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import chain
 
 from context_service import requests
 from context_service.conversation import Conversations
@@ -83,8 +84,8 @@ class Engine:
                 if attempt.number == 1:
                     await turn.store(plan, attempt)
                 yield context.ChatResponse(fitted=plan.report)
-                limit = plan.sent.output if plan.sent.limited else None
-                request = Request(plan.messages, scope, "chat", prompt.tools, params, limit)
+                limit, size = plan.sent.output if plan.sent.limited else None, plan.sent.bytes
+                request = Request(plan.messages, scope, "chat", prompt.tools, params, limit, size)
                 try:
                     async with contextlib.aclosing(model.stream(request)) as events:
                         async for event in events:
@@ -213,7 +214,7 @@ class Engine:
         if token.model != prompt.model:
             raise invalid("rejection.fit_token", "comes from a Fit to another model")
         sent = Request(prompt.conversation.messages, scope, "chat", prompt.tools)
-        said = [*texts_of(sent), *prompt.facts, *(excerpt.text for excerpt in prompt.excerpts)]
+        said = chain(texts_of(sent), prompt.facts, (excerpt.text for excerpt in prompt.excerpts))
         read = partial(read_rejection, given.status, given.body, said)
         rejection = await self._threads.run(scope, read)
         return await self._after(turn, token.attempt, token.sent, rejection, reported=True)
