@@ -127,6 +127,7 @@ class Client(BaseClient):
             prompt=bare_prompt(self.scope, prompt), params_json=dump(params) if params else ""
         )
         await self._fill(request.prompt.conversation, messages)
+        del messages  # They may be many megabytes, and the stream may be long.
         events = self.stream(request)
         try:
             async for event in events:
