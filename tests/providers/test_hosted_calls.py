@@ -10,6 +10,7 @@ from pleat.models.interface import RejectionKind
 from pleat.models.providers.provider import REASONING_TOKENS
 from tests.pleat.models.asking import failure, request
 from tests.providers.chats import CLAUDES, FIND, PROVIDERS, results
+from tests.support.chats import calls
 from tests.support.model_server import Say
 
 every_provider = pytest.mark.parametrize("name", PROVIDERS)
@@ -162,3 +163,24 @@ async def test_thinking_after_an_edited_prefix_is_a_bad_signature(documented, op
     said = message_to_openai((await model.complete(request("First"))).message)
     error = await failure(model, "Edited", said, "Sure?")
     assert error.rejection.kind is RejectionKind.BAD_SIGNATURE
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "said"),
+    [
+        ("openai", {"id": "c" * 41}, "maximum length 40"),
+        ("openai", {"colour": "red"}, "colour: Extra inputs"),
+        ("gemini", {"provider_specific_fields": {"thought_signature": "Zm9yZ2Vk"}}, "Corrupted"),
+    ],
+)
+async def test_the_servers_reject_what_was_not_adapted(documented, open_one, name, fields, said):
+    called = calls("c1")
+    called["tool_calls"][0] |= fields
+    model = await open_one(documented(name)[0])
+    assert said in (await failure(model, "hi", called, *results(called))).message
+
+
+async def test_bedrock_checks_the_signature(documented, open_one, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another")
+    error = await failure(await open_one(documented("bedrock")[0]))
+    assert error.reason is Reason.MODEL_AUTH

@@ -1,13 +1,14 @@
 """One long chat on each provider, through both services. No request may break a provider's rule."""
 
 import json
+import re
 
 import pytest
 
 from pleat.distill.v1.distill_pb2 import CHECK_CONFIRMED
 from tests.providers.chats import CLAUDES, FIND, image, results, text
-from tests.support.chats import gist, system, user, words
-from tests.support.model_server import Say
+from tests.support.chats import gist, system, tool_rounds, turns, user, words
+from tests.support.model_server import Refuse, Say
 
 FACT = {"name": "city", "value": "Porto", "turns": [1], "confidence": 0.9}
 
@@ -162,3 +163,33 @@ async def test_fit_leaves_out_thinking_that_claude_would_reject(start):
     assert "thinking_blocks" not in str(
         (await other.fit(messages, facts=["a"], **options)).messages
     )
+
+
+def deepseek_problem(messages):
+    said = [message for message in messages if message["role"] == "assistant"]
+    if not all(message.get("reasoning_content") for message in said):
+        return "The reasoning_content in the thinking mode must be passed back to the API."
+    return None
+
+
+def mistral_problem(messages):
+    ids = [call["id"] for message in messages for call in message.get("tool_calls") or ()]
+    return next((f"Bad id {i}" for i in ids if not re.fullmatch("[a-zA-Z0-9]{9}", i)), None)
+
+
+@pytest.mark.parametrize(
+    ("name", "problem"), [("deepseek", deepseek_problem), ("mistral", mistral_problem)]
+)
+async def test_a_folded_chat_from_another_model_is_accepted(
+    serve, model_server, sections, name, problem
+):
+    def strict(call):
+        found = "tools" in call.body and problem(call.messages)
+        return Refuse(400, found) if found else gist(call) or "Fine"
+
+    served = model_server.model(sections[name]["model"].partition("/")[2], default=strict)
+    pleat = await serve("context", models={"m": sections[name] | {"api_base": model_server.url}})
+    messages = [*turns(40), user("Go on"), *tool_rounds(2)]
+    reply = await pleat.client.reply(messages, model="m", tools=[FIND], window=5000)
+    assert (reply.message["content"], reply.report.folded) == ("Fine", True)
+    assert served.calls[-1].messages[-1]["role"] == "tool"

@@ -143,4 +143,5 @@ class Provider:
             return named
         # The call's own limits know nothing of the room, so it goes before they see an error.
         limit = sent.get("max_tokens") or sent.get("max_completion_tokens")
-        return {_REASONING_ROOM} if limit != request.max_output_tokens else set()
+        has_room = limit != request.max_output_tokens
+        return {_REASONING_ROOM} if has_room and error.status < 500 else set()

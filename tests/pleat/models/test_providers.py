@@ -9,6 +9,8 @@ import pytest
 
 from pleat.errors import PleatError, Reason
 from pleat.formats.openai import message_to_openai
+from pleat.models.interface import RejectionKind
+from pleat.models.providers.litellm import MAX_PIECES
 from pleat.models.providers.provider import REASONING_TOKENS
 from tests.pleat.models.asking import TOOL, delta, events, failure, request, window_of
 from tests.support.event_loop import eventually
@@ -258,3 +260,11 @@ async def test_a_request_of_many_parts_is_encoded_off_the_loop(model_server, ope
         sys.setprofile(None)
     assert "stream" in called
     assert "message_to_openai" not in called
+
+
+async def test_too_many_parts_for_litellm_are_a_payload_to_shrink(model_server, open_one):
+    model = await open_one(model_server.settings("m", "anthropic"))
+    parts = [{"type": "text", "text": "a"}] * (MAX_PIECES + 1)
+    error = await failure(model, {"role": "user", "content": parts})
+    assert error.rejection.kind is RejectionKind.PAYLOAD_TOO_LARGE
+    assert not model_server.model().calls

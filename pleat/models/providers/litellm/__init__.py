@@ -26,6 +26,9 @@ from pleat.models.providers.body import openai_body
 from pleat.models.providers.chunks import Broken, Chunk, Declined
 from pleat.models.providers.lines import Lines
 
+# All other streams wait while LiteLLM translates a request. A longer chat is fitted again.
+MAX_PIECES = 20_000
+
 
 class Call(msgspec.Struct):
     """How to reach the model. The child reads it after the environment, and before the body."""
@@ -55,6 +58,9 @@ class LiteLLMWire:
     responses: bool = False  # Whether to use OpenAI's Responses API whatever LiteLLM would choose.
 
     def encode(self, request: Request) -> bytes:
+        if sum(max(1, len(m.parts)) + len(m.tool_calls) for m in request.messages) > MAX_PIECES:
+            problem = f"Payload too large: LiteLLM takes {MAX_PIECES} parts and calls at most."
+            raise Declined(413, problem)
         # The environment goes with each call, so that a key that was changed since is used.
         environment = json.dumps(dict(os.environ)).encode()
         call = msgspec.json.encode(_call(self.endpoint, self.responses))
@@ -83,10 +89,11 @@ async def start() -> None:
 
 def _call(endpoint: Endpoint, responses: bool) -> Call:
     settings, provider = endpoint.settings, endpoint.provider
-    keyless = bool(settings.api_base and not settings.api_key_env and not endpoint.is_cloud)
+    # LiteLLM has its own default addresses, but both ways to OpenAI must use the same one.
+    base = endpoint.base if provider == "openai" else settings.api_base
+    keyless = bool(base and not endpoint.key and not endpoint.is_cloud)
     options = {
-        # LiteLLM has its own defaults, but for OpenAI's wire it must use the one that Pleat does.
-        "api_base": endpoint.base if provider == "openai" else settings.api_base,
+        "api_base": base,
         # Given no key, LiteLLM would look for the provider's own.
         "api_key": "no-key" if keyless else endpoint.key,
         "api_version": settings.api_version,

@@ -28,13 +28,17 @@ async def main() -> None:
     control = socket.socket(fileno=sys.stdin.fileno())
     control.send(b".")
     calls = set()
-    while True:
-        byte, sockets, _, _ = await asyncio.to_thread(socket.recv_fds, control, 1, 1)
+
+    def accept() -> None:
+        byte, descriptors, _, _ = socket.recv_fds(control, 1, 1)
         if not byte:
             os._exit(0)  # No call has anyone left to answer.
-        for descriptor in sockets:
+        for descriptor in descriptors:
             calls.add(call := asyncio.create_task(_serve(socket.socket(fileno=descriptor))))
             call.add_done_callback(calls.discard)
+
+    asyncio.get_running_loop().add_reader(control, accept)
+    await asyncio.Event().wait()
 
 
 async def _serve(connection: socket.socket) -> None:
