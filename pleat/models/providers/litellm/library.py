@@ -73,6 +73,7 @@ def set_up() -> None:
     litellm.utils.supports_native_streaming = lambda *_, **__: True
     _hook_clients()
     _keep_refusals_and_citations()
+    _use_current_output_format()
 
 
 def needs_responses(arguments: JsonObject) -> bool:
@@ -108,8 +109,7 @@ async def _keep_rejection(response: httpx.Response) -> None:
 
 
 def _keep_refusals_and_citations() -> None:
-    """LiteLLM drops a chunk that holds only a refusal. From the Responses API, it turns a refusal
-    into content and drops citations."""
+    """Stop LiteLLM from dropping refusals and citations, or turning a refusal into content."""
     has_output = litellm.CustomStreamWrapper.is_chunk_non_empty
     translate = ResponsesReader.chunk_parser
 
@@ -132,3 +132,17 @@ def _keep_refusals_and_citations() -> None:
 
     litellm.CustomStreamWrapper.is_chunk_non_empty = has_output_or_refusal
     ResponsesReader.chunk_parser = translate_all
+
+
+def _use_current_output_format() -> None:
+    """Send Anthropic a schema in `output_config`, as its SDK does now."""
+    transform = litellm.AnthropicConfig.transform_request
+
+    def transform_request(self: Any, *arguments: Any, **options: Any) -> JsonObject:
+        body: JsonObject = transform(self, *arguments, **options)
+        if type(self) is litellm.AnthropicConfig and "output_format" in body:
+            config = body.get("output_config") or {}
+            body["output_config"] = config | {"format": body.pop("output_format")}
+        return body
+
+    litellm.AnthropicConfig.transform_request = transform_request
