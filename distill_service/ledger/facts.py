@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
 
-from distill_service.core.keys import fact_key, name_key
+from distill_service.core.keys import digest, fact_key, name_key
 from distill_service.core.requests import check_no_secret
 from distill_service.ledger import listing, rows
 from distill_service.ledger.tables import (
@@ -38,13 +38,22 @@ def add(
     theirs = (facts.c.owner == owner) & facts.c.fact_key.in_(keys)
     query = select(facts.c.fact_key, facts.c.seq, is_live().label("live")).select_from(current)
     stored = {row.fact_key: row for row in connection.execute(query.where(theirs))}
+    seqs = {key: row.seq for key, row in stored.items()}
+    # A dated statement is added once, so a second import undoes no later edit or retraction.
+    dated = [_dated_key(key, each) for key, each in zip(keys, new, strict=True)]
+    before = select(proposals.c.fact_key, proposals.c.fact).filter_by(owner=owner)
+    before = before.where(proposals.c.fact_key.in_(dated))
+    added = {row.fact_key: row.fact for row in connection.execute(before)}
     versions: dict[bytes, dict[str, Any]] = {}
-    for key, each in zip(keys, new, strict=True):
+    for key, dated_key, each in zip(keys, dated, new, strict=True):
         expires_at, twin = _time(each, "expires_at"), stored.get(key)
-        if not twin or (not twin.live and (expires_at is None or expires_at > now())):
+        if dated_key in added:
+            seqs.setdefault(key, added[dated_key])
+        elif not twin or (not twin.live and (expires_at is None or expires_at > now())):
             row = _by_hand(owner, scope, reviewer, each.name, each.value, expires_at)
-            versions.setdefault(key, row | {"said_at": _time(each, "said_at") or row["said_at"]})
-    seqs = _store(owner, versions, {key: row.seq for key, row in stored.items()}, connection)
+            row |= {"fact_key": dated_key, "said_at": _time(each, "said_at") or row["said_at"]}
+            versions.setdefault(key, row)
+    seqs |= _store(owner, versions, connection)
     found = listing.get_facts([seqs[key] for key in keys], connection)
     return pb.AddFactsResponse(facts=found, added=len(versions))
 
@@ -108,15 +117,16 @@ def step_back(fact: int, connection: Connection) -> bool:
     return False
 
 
+def _dated_key(key: bytes, fact: pb.NewFact) -> bytes | None:
+    return digest(key, str(_time(fact, "said_at"))) if fact.HasField("said_at") else None
+
+
 def _store(
-    owner: int,
-    versions: dict[bytes, dict[str, Any]],
-    seqs: dict[bytes, int],
-    connection: Connection,
+    owner: int, versions: dict[bytes, dict[str, Any]], connection: Connection
 ) -> dict[bytes, int]:
     """Do what `make_current` does, for many rows at once. Returns each key's fact."""
     if not versions:
-        return seqs
+        return {}
     inserting = proposals.insert().returning(proposals.c.id, proposals.c.seq)
     row_seqs = {row.id: row.seq for row in connection.execute(inserting, [*versions.values()])}
     upsert = insert(connection, facts)
@@ -131,7 +141,7 @@ def _store(
     stored = connection.execute(upsert.returning(facts), new).all()
     linking = proposals.update().where(proposals.c.seq == bindparam("row"))
     connection.execute(linking, [{"row": fact.proposal, "fact": fact.seq} for fact in stored])
-    return seqs | {fact.fact_key: fact.seq for fact in stored}
+    return {fact.fact_key: fact.seq for fact in stored}
 
 
 def _by_hand(

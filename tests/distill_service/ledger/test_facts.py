@@ -32,6 +32,16 @@ async def test_an_import_asks_no_model_and_can_be_repeated(ledger):
     assert not ledger.model.calls and not (await ledger.client.list_proposals()).proposals
 
 
+async def test_a_second_import_of_dated_facts_undoes_no_change(ledger):
+    facts = ("size", "M"), ("pet", "dog")
+    size, pet = (await add(ledger, *facts, said_at=PAST)).facts
+    await ledger.client.update_fact(size.id, value="L")
+    await ledger.client.update_fact(pet.id, expires_at=PAST)
+    again = await add(ledger, *facts, said_at=PAST)
+    assert (again.added, [fact.id for fact in again.facts]) == (0, [size.id, pet.id])
+    assert await ledger.facts() == [("size", "L")]
+
+
 async def test_an_import_withholds_secrets(ledger):
     response = await add(ledger, ("key", KEY), ("city", "Oslo"), ("password", "hunter2"))
     assert (response.withheld, await ledger.facts()) == ([0, 2], [("city", "Oslo")])
