@@ -24,6 +24,7 @@ _SERVICES = (
     context_pb2.DESCRIPTOR.services_by_name["ContextService"],
     distill_pb2.DESCRIPTOR.services_by_name["DistillService"],
 )
+_LARGE_BYTES = 1 << 20
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),  # The server sets the limit.
     ("grpc.enable_http_proxy", 0),  # A proxy that is meant for the internet would see every chat.
@@ -103,7 +104,10 @@ class Grpc(Transport):
 
     def _start(self, request: Message, metadata: Metadata, seconds: float | None) -> Any:
         method = self._connection().methods[type(request)]
-        return method(request, metadata=tuple(metadata.items()), timeout=seconds)
+        data = request.SerializeToString()
+        # With the size, a service can reject a large request before it has arrived.
+        size = [("x-request-bytes", str(len(data)))] if len(data) > _LARGE_BYTES else []
+        return method(data, metadata=(*metadata.items(), *size), timeout=seconds)
 
     def _connection(self) -> "_Connection":
         connection = self._open
@@ -138,7 +142,6 @@ class _Connection:
 def _method(channel: Any, method: MethodDescriptor) -> Any:
     return (channel.unary_stream if method.server_streaming else channel.unary_unary)(
         f"/{method.containing_service.full_name}/{method.name}",
-        request_serializer=GetMessageClass(method.input_type).SerializeToString,
         response_deserializer=GetMessageClass(method.output_type).FromString,
     )
 

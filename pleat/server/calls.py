@@ -1,6 +1,7 @@
 """The life of one call, over gRPC or in process: admit it, run it, and record how it ended."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from types import TracebackType
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from pleat.server.tracing import Tracing
 
 REQUEST_ID = "x-request-id"
+_SIZE = re.compile("[0-9]{1,12}")
 
 Metadata = Mapping[str, Any]
 Request = Message | Callable[[], Awaitable[bytes]]
@@ -134,6 +136,9 @@ class _Call:
         if isinstance(request, Message):
             self._hold(request.ByteSize())
         else:
+            # gRPC gives a size only with the whole request, so a caller may announce it.
+            if _SIZE.fullmatch(announced := self._metadata.get("x-request-bytes", "")):
+                self._hold(int(announced))
             data = await request()
             self._hold(len(data))
             request = method.reader.parse(data)
@@ -173,12 +178,16 @@ class _Call:
                 raise PleatError(Reason.INTERNAL, message) from None
 
     def _hold(self, size: int) -> None:
+        """Count the request as at least `size` bytes."""
         calls = self._method.calls
         if size > (most := calls.limits.max_request_bytes):
             limit = f"over the limit of {most} (limits.max_request_bytes)"
             raise invalid("The request", f"has {size} bytes, {limit}")
-        calls.bytes.take(size)
-        self._size = size
+        if size > self._size:
+            calls.bytes.release(self._size)
+            self._size = 0
+            calls.bytes.take(size)
+            self._size = size
 
     def _record(self, status: str, reason: Reason | None, seconds: float) -> None:
         method, fields = self._method, self._fields

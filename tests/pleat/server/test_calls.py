@@ -157,6 +157,26 @@ async def test_large_requests_past_the_bytes_in_flight_are_rejected(runtime, cli
     await client.call(large)
 
 
+@pytest.mark.parametrize(
+    ("announced", "reason"), [("60000", "OVERLOADED"), ("999999999999", "INVALID_REQUEST")]
+)
+async def test_an_announced_size_is_rejected_before_the_upload(runtime, announced, reason):
+    pleat = await runtime(limits={"max_bytes_in_flight": 100_000})
+    held = pleat.context.Chat(
+        pb.ChatRequest(params_json="x" * 60_000), metadata=[("x-request-bytes", "1")]
+    )
+    await held.read()
+    assert await pleat.metric("pleat_bytes_in_flight") > 60_000  # Understating gains nothing.
+    upload = pleat.channels["context"].stream_unary("/pleat.context.v1.ContextService/Fit")
+    assert await reason_of(upload(metadata=[("x-request-bytes", announced)])) == reason
+
+
+async def test_the_client_announces_a_request_that_grpc_would_reject_unexplained(runtime):
+    pleat = await runtime(limits={"max_request_bytes": 2000})
+    with pytest.raises(PleatError, match=r"limits\.max_request_bytes"):
+        await pleat.client.call(fit(messages=[{"content": "x" * (2 << 20)}]))
+
+
 @pytest.mark.parametrize("error", [None, PleatError(Reason.NOT_FOUND, "No.")])
 async def test_the_request_id_is_echoed(runtime, error):
     pleat = await runtime()
