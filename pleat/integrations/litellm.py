@@ -115,12 +115,15 @@ def _output_limits(kwargs: Mapping[str, Any]) -> dict[str, int]:
 
 
 def _as_litellm_error(error: PleatError, model: str) -> Exception:
-    kind = litellm.ServiceUnavailableError
+    fields = {"message": f"Pleat: {error.message}", "model": model, "llm_provider": "pleat"}
+    made: Exception
     if error.reason == Reason.CONTEXT_FULL:
-        kind = litellm.ContextWindowExceededError  # It sets off `context_window_fallbacks`.
+        made = litellm.ContextWindowExceededError(**fields)  # It sets off the window's fallbacks.
     elif is_callers_fault(error):
-        kind = litellm.BadRequestError
-    made: Exception = kind(message=f"Pleat: {error.message}", model=model, llm_provider="pleat")
+        made = litellm.BadRequestError(**fields)
+    else:
+        # Any other 5xx would make the router cool the deployment down, for every tenant.
+        made = litellm.APIConnectionError(**fields)
     return made
 
 

@@ -22,7 +22,7 @@ def start(host, model_server, cleanup, tmp_path):
     """Runs LiteLLM's proxy, with a model for each name and window. None is a window not given."""
     programs, variables = host("litellm[proxy]")
 
-    async def start(pleat, **windows):
+    async def start(pleat, deployments=1, **windows):
         models = [
             {
                 "model_name": f"our-{name}",
@@ -30,9 +30,10 @@ def start(host, model_server, cleanup, tmp_path):
                     "model": f"hosted_vllm/{name}",
                     "api_base": model_server.settings(name)["api_base"],
                 },
-                "model_info": {"max_input_tokens": window} if window else {},
+                "model_info": {"id": f"{name}-{number}", "max_input_tokens": window},
             }
             for name, window in windows.items()
+            for number in range(deployments)
         ]
         config = {
             "model_list": models,
@@ -150,10 +151,13 @@ async def test_a_fallback_is_fitted_anew_and_no_retry_is_needed_to_learn(start, 
     assert [(await ask("unknown", chat, num_retries=0)).status for _ in range(2)] == [400, 200]
 
 
-async def test_nothing_is_sent_while_pleat_is_down(start, spawn, model_server):
+async def test_while_pleat_is_down_nothing_is_sent_and_no_model_is_blamed(
+    start, spawn, model_server
+):
     model, pleat = model_server.model("m"), await spawn("context")
-    ask = await start(pleat, m=3000)
+    ask = await start(pleat, deployments=2, m=3000)
     await pleat.kill()
-    reply = await ask("m", [user("Hi")], num_retries=0)
-    assert reply.status == 503 and "Pleat" in reply.text
+    for _ in range(15):  # After five failures each, the router would answer 429 itself.
+        reply = await ask("m", [user("Hi")], num_retries=0)
+        assert reply.status == 500 and "Pleat" in reply.text
     assert not model.calls
