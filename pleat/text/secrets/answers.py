@@ -50,7 +50,7 @@ def question_in(text: str) -> str:
 def secrets_answering(question: str, reply: str) -> list[str]:
     """Return the secrets that the reply gives."""
     reply = reply[:_READ]
-    found = []
+    found: list[str] = []
     if re.search(f"(?i){words.SEED}", question):
         found += rules.seed_phrase(rules.Candidate("", after=reply))
     found += _opening(question, _GREETING.sub("", reply, count=1), introduced=False)
