@@ -2,7 +2,7 @@
 
 import { byId } from "../shared/dom.js";
 import { needsToken } from "../shared/errors.js";
-import { complain, hush, tell } from "../shared/notice.js";
+import { complain, tell } from "../shared/notice.js";
 import { edit, end, isUnanswered, loadSample, offerToRetry, remove } from "./actions.js";
 import "./composer.js";
 import { drawModel, loadModels } from "./models.js";
@@ -19,9 +19,6 @@ function draw() {
   byId("send").hidden = byId("sample").disabled = Boolean(task);
   byId("stop").hidden = !task;
   byId("end").disabled = Boolean(task) || !chat.turns.length;
-  if (document.activeElement.matches("body, [hidden], :disabled") && getSelection().isCollapsed) {
-    byId("draft").focus();
-  }
   proposeWhenIdle();
 }
 
@@ -29,7 +26,7 @@ function draw() {
 async function connect(complaint) {
   try {
     await loadModels();
-    if (complaint?.isConnected) hush();
+    complaint?.remove();
   } catch (error) {
     complaint ??= complain(error);
     if (!needsToken(error)) setTimeout(connect, RETRY_MS, complaint);

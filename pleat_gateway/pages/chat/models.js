@@ -14,11 +14,12 @@ const choose = (model) => change((stored) => Object.assign(stored, { model, wind
 // With no model configured, any LiteLLM model string may be typed.
 export async function loadModels() {
   if (windows) return;
-  windows = new Map((await call("models")).map((model) => [model.name, knownWindow(model)]));
-  const names = [...windows.keys()];
-  if (names.length && !windows.has(chat.model)) {
+  const models = await call("models");
+  const names = models.map(({ name }) => name);
+  if (names.length && !names.includes(chat.model)) {
     await choose(names.find((name) => name !== UTILITY) ?? UTILITY);
   }
+  windows = new Map(models.map((model) => [model.name, knownWindow(model)]));
   const picker = names.length
     ? el("select", {}, names.map((name) => new Option(name, name)))
     : el("input", { placeholder: "Model: openai/gpt-6-sol", autocapitalize: "off" });

@@ -21,7 +21,16 @@ export async function reply(signal) {
   const save = () => change((stored) => {
     Object.assign(stored.turns.find(({ id }) => id === turn.id) ?? {}, turn);
   });
+  // Deltas that arrive while a save waits for its turn share that save.
   let [facts, timer] = [0, null];
+  let saving = Promise.resolve();
+  const saveSoon = () => {
+    timer ??= setTimeout(async () => {
+      await saving;
+      timer = null;
+      saving = save().catch(() => {}); // The last save reports the failure.
+    }, SAVE_MS);
+  };
   try {
     waitFor("Waiting for Pleat");
     for await (const event of stream("chat", requestFor(sent), signal)) {
@@ -32,9 +41,8 @@ export async function reply(signal) {
       }
       if (delta) {
         waitFor(null);
-        turn.message.content += delta.text + delta.refusal;
-        if (delta.reasoning) turn.message.reasoning_content = (turn.message.reasoning_content ?? "") + delta.reasoning;
-        timer ??= setTimeout(() => { timer = null; save(); }, SAVE_MS);
+        extend(turn.message, delta);
+        saveSoon();
       }
       if (message) {
         turn.message = { ...message, content: message.content ?? turn.message.content };
@@ -58,6 +66,11 @@ export async function reply(signal) {
   }
 }
 
+function extend(message, { text, refusal, reasoning }) {
+  message.content += text + refusal;
+  if (reasoning) message.reasoning_content = (message.reasoning_content ?? "") + reasoning;
+}
+
 // `facts` counts the approved facts, and is null if they could not be read.
 function describe(report, facts, finishReason) {
   const { summary, shortened, dropped, attempts, tokens_before, tokens_after } = report;
@@ -68,12 +81,14 @@ function describe(report, facts, finishReason) {
     attempts > 1 && `${count(attempts - 1, "rejection")} from the model's server`,
   ].filter(Boolean);
   const leftOut = report.facts_left_out.length;
+  const sizes = `${number(tokens_before)} to ${count(tokens_after, "token")}`;
+  const some = leftOut ? `${number(facts - leftOut)} of ` : "";
   return [
-    cuts.length && `Fitted from ${number(tokens_before)} to ${count(tokens_after, "token")}: ${cuts.join(", ")}.`,
+    cuts.length && `Fitted from ${sizes}: ${cuts.join(", ")}.`,
     report.fold_error && "No summary could be made this time.",
     report.truncated_by_server && "The model's server cut the prompt.",
     finishReason === "length" && "The reply reached its length limit.",
-    facts && `The model was told ${leftOut ? `${number(facts - leftOut)} of ` : ""}${count(facts, "approved fact")}.`,
+    facts && `The model was told ${some}${count(facts, "approved fact")}.`,
     facts === null && "Approved facts could not be read, so the model was told none.",
   ].filter(Boolean).join(" ");
 }

@@ -4,11 +4,14 @@ import { byId } from "../shared/dom.js";
 import { complain, hush, tell } from "../shared/notice.js";
 
 export let task = null; // An AbortController.
-let ticker;
+let ticker, reminder;
 
 // Runs `action`. If that fails or is stopped, `nextStep(error)` gives the buttons to offer.
 export async function run(action, nextStep = () => []) {
-  if (task) return tell("Wait for this to finish, or press Stop.");
+  if (task) {
+    reminder = tell("Wait for this to finish, or press Stop.");
+    return;
+  }
   setTask(new AbortController());
   hush();
   try {
@@ -19,6 +22,9 @@ export async function run(action, nextStep = () => []) {
   }
   waitFor(null);
   setTask(null);
+  reminder?.remove();
+  // The button that was pressed has often gone, and the focus with it.
+  if (document.activeElement.matches("body, [hidden]")) byId("draft").focus();
 }
 
 function setTask(next) {

@@ -1,6 +1,8 @@
 // Draws the messages, and the lines and marks that show what the model is given.
 
-import { badge, button, byId, count, disclosure, drawList, el, focusRow, when } from "../shared/dom.js";
+import {
+  badge, button, byId, count, disclosure, drawList, el, focusEditor, focusRow, when,
+} from "../shared/dom.js";
 import { markdown } from "./markdown.js";
 import { chat, isEmpty } from "./state.js";
 import { task } from "./task.js";
@@ -40,14 +42,15 @@ function itemsFor(turns) {
   const { summary, details, marks } = chat;
   const lastCleared = turns.findLast((turn) => turn.cleared);
   const lastFolded = turns.findIndex((turn) => turn.id === summary?.upto);
-  const marked = turns.find((turn) => turn.id === recallShown) ?? turns.findLast((turn) => turn.recalled);
+  const turnsById = new Map(turns.map((turn) => [turn.id, turn]));
+  const marked = turnsById.get(recallShown) ?? turns.findLast((turn) => turn.recalled);
   return turns.flatMap((turn, index) => [
     {
       ...turn,
       folded: index <= lastFolded && turn.message.role !== "system",
       ...Object.fromEntries(Object.entries(marks).map(([mark, ids]) => [mark, ids.includes(turn.id)])),
       isRecalled: marked?.recalled.includes(turn.id),
-      recalled: turn.recalled?.flatMap((id) => turns.filter((other) => other.id === id).map(preview)),
+      recalled: turn.recalled?.flatMap((id) => turnsById.get(id) ?? []).map(preview),
       listsRecall: turn.id === recallShown,
       editing: edits.has(turn.id),
       coming: Boolean(turn.unfinished && task) && turn === turns.at(-1),
@@ -62,7 +65,8 @@ const preview = ({ id, message }) => ({ id, role: message.role, text: message.co
 function turnItem(turn) {
   const { id, message, note, coming, editing } = turn;
   const { role, reasoning_content: reasoning, tool_calls: calls = [] } = message;
-  const unsent = (turn.cleared || turn.folded || turn.dropped) && !turn.isRecalled && !turn.quoted && !turn.pinned;
+  const broughtBack = turn.isRecalled || turn.quoted || turn.pinned;
+  const unsent = turn.cleared || ((turn.folded || turn.dropped) && !broughtBack);
   const className = `turn ${role}${unsent ? " unsent" : ""}${coming ? " coming" : ""}`;
   const quiet = { className: "quiet" };
   return el("li", { className, tabIndex: -1 },
@@ -109,7 +113,7 @@ function setEdit(id, text) {
   if (text) edits.set(id, text);
   else edits.delete(id);
   drawTranscript();
-  focusRow(id);
+  focusEditor(id);
 }
 
 function editor({ id, message, cleared }) {

@@ -1,6 +1,6 @@
 // Deciding proposals, and undoing that.
 
-import { button, count, focusRow } from "../shared/dom.js";
+import { button, count, focusEditor, focusRow } from "../shared/dom.js";
 import { complain, tell } from "../shared/notice.js";
 import { who } from "../shared/who.js";
 import { showFactsOf } from "./facts.js";
@@ -24,8 +24,11 @@ export const ownerOf = (proposal) => proposal.scope?.user ?? "";
 // The undecided card after (1) or before (-1) the one with this id.
 export function neighbour(id, direction) {
   const cards = direction > 0 ? state.waiting.items : state.waiting.items.toReversed();
-  return cards.slice(cards.findIndex((card) => card.id === id) + 1).find((card) => !state.saving.has(card.id));
+  const further = cards.slice(cards.findIndex((card) => card.id === id) + 1);
+  return further.find((card) => !state.saving.has(card.id));
 }
+
+const isTyping = () => document.activeElement.matches("input:not([type=checkbox], [readonly])");
 
 // The request is made now, from the card as the reviewer sees it, however long it then waits.
 function requestFor(proposal, decision, keep_both) {
@@ -48,9 +51,10 @@ export function decide(proposals, decision, keepBoth = false) {
     report(outcome, decision);
     // Back to a card that needs another look, unless the reviewer has gone on to other things.
     const [again] = outcome.again;
-    if (again && latest === mine && focusedId() === mine.focus && !state.edits.has(mine.focus)) focusRow(again.id);
+    const hasWaited = latest === mine && focusedId() === mine.focus && !isTyping();
+    if (again && hasWaited) focusEditor(again.id);
   });
-  if (!before || state.saving.has(before)) focusRow((neighbour(before, 1) ?? neighbour(before, -1))?.id);
+  if (state.saving.has(before)) focusRow((neighbour(before, 1) ?? neighbour(before, -1))?.id);
   mine.focus = focusedId();
 }
 
@@ -59,7 +63,8 @@ export const undo = () => save([], "", async () => {
   const proposals = undoable.pop();
   if (!proposals) return tell("There is no decision to undo.");
   const outcome = await resolve(proposals.toReversed().map((proposal) => requestFor(proposal, "reopen")));
-  if (outcome.again.length) undoable.push(proposals.filter(({ id }) => outcome.again.some((each) => each.id === id)));
+  const failed = proposals.filter(({ id }) => state.unsaved.has(id));
+  if (failed.length) undoable.push(failed);
   report(outcome, "reopen");
   setCards([...state.waiting.items, ...outcome.done]);
   draw();
@@ -79,7 +84,10 @@ async function resolve(requests) {
     } catch (error) {
       outcome.error = error;
       if (error.code === "already_decided" || error.code === "not_found") replaceCard(id, null);
-      else outcome.again.push({ id });
+      else {
+        outcome.again.push({ id });
+        state.unsaved.set(id, error.message); // Later news may soon replace the notice.
+      }
     }
     state.saving.delete(id);
     draw();
@@ -90,11 +98,12 @@ async function resolve(requests) {
 function replaceCard(id, proposal) {
   state.waiting.items = state.waiting.items.flatMap((card) => (card.id === id ? proposal || [] : card));
   state.selected.delete(id);
+  state.unsaved.delete(id);
   if (!proposal) state.edits.delete(id);
 }
 
 function report({ done, again, error }, decision) {
-  const name = (proposals) => (proposals.length === 1 ? proposals[0].name : count(proposals.length, "proposal"));
+  const name = (some) => (some.length === 1 ? some[0].name : count(some.length, "proposal"));
   const stale = again.filter(({ status }) => status);
   const news = [
     done.length && `${WORDS[decision][1]}: ${name(done)}.`,

@@ -1,6 +1,6 @@
 // One user's facts: each with its history, and adding, editing, forgetting and exporting them.
 
-import { badge, button, byId, count, day, disclosure, el, focusRow, when } from "../shared/dom.js";
+import { badge, button, byId, count, day, disclosure, el, focusEditor, when } from "../shared/dom.js";
 import { tell } from "../shared/notice.js";
 import { who } from "../shared/who.js";
 import { ask, draw, save, show, state } from "./state.js";
@@ -20,7 +20,7 @@ export function setEdit(id, typed) {
   if (typed === null) state.edits.delete(id);
   else state.edits.set(id, typed);
   draw();
-  focusRow(id);
+  focusEditor(id);
   document.activeElement.select?.();
 }
 
@@ -36,8 +36,10 @@ export function factRow(fact) {
   return el("li", { className: `row${ended ? " ended" : ""}`, tabIndex: -1 },
     statement(fact),
     el("div", {}, button("Edit", () => editFact(fact), quiet), button("Forget", () => forget(fact), quiet)),
-    expires_at && el("p", { className: "badges" }, badge(`${ended ? how : "Expires"} ${day(expires_at)}`, "plain")),
-    disclosure(id, `History: ${count(history.length, "version")}`, el("ol", {}, history.map(version).reverse())));
+    expires_at && el("p", { className: "badges" },
+      badge(`${ended ? how : "Expires"} ${day(expires_at)}`, "plain")),
+    disclosure(id, `History: ${count(history.length, "version")}`,
+      el("ol", {}, history.map(version).reverse())));
 }
 
 function version(step, index, history) {

@@ -17,6 +17,7 @@ const withState = (item) => ({
   selected: state.selected.has(item.id),
   editing: state.edits.has(item.id),
   saving: state.saving.get(item.id),
+  unsaved: state.unsaved.get(item.id),
 });
 
 function drawPage() {
@@ -72,7 +73,8 @@ const bulkButton = (label, key, className = "") =>
     className,
   });
 
-byId("bulk").append(bulkButton("Approve", "A", "primary"), bulkButton("Reject", "R"), bulkButton("Dismiss", "D"));
+byId("bulk").append(
+  bulkButton("Approve", "A", "primary"), bulkButton("Reject", "R"), bulkButton("Dismiss", "D"));
 selectAll.onchange = () => {
   state.selected = new Set(selectAll.checked ? undecided().map(({ id }) => id) : []);
   draw();

@@ -6,13 +6,14 @@ import { setEdit, showFactsOf, statement } from "./facts.js";
 import { highlight } from "./highlight.js";
 import { draw, state } from "./state.js";
 
-// `proposal` also says whether it is `selected`, `editing`, `saving`, or `gone` from the queue.
+// `proposal` also says whether it is `selected`, `editing`, `saving`, `unsaved` or `gone` from the queue.
 export function waitingCard(proposal) {
   const { id, value, replaces, retracts, saving, editing } = proposal;
   const action = (label, key, onclick, className = "") =>
     button(label, onclick, { ariaKeyShortcuts: key, className, disabled: Boolean(saving) });
   const approve = (keepBoth) => decide([proposal], "approve", keepBoth);
-  return el("li", { className: retracts ? "card retraction" : "card", tabIndex: 0, ariaBusy: Boolean(saving) },
+  const className = retracts ? "card retraction" : "card";
+  return el("li", { className, tabIndex: 0, ariaBusy: Boolean(saving) },
     checkbox(proposal),
     statement(proposal),
     editing && editor(proposal, approve),
@@ -34,7 +35,8 @@ function checkbox({ id, name, selected }) {
     draw();
     focusRow(id);
   };
-  return el("input", { type: "checkbox", checked: selected, ariaLabel: `Select ${name}`, ariaKeyShortcuts: "X", onchange });
+  const labels = { ariaLabel: `Select ${name}`, ariaKeyShortcuts: "X" };
+  return el("input", { type: "checkbox", checked: selected, onchange, ...labels });
 }
 
 function editor({ id, saving }, approve) {
@@ -44,9 +46,11 @@ function editor({ id, saving }, approve) {
     if (key === "Enter") approve(false);
     if (key === "Escape") setEdit(id, null);
   };
-  const properties = { value: state.edits.get(id), ariaLabel: "Edited value", dir: "auto", readOnly: Boolean(saving) };
-  const input = el("input", { ...properties, oninput, onkeydown });
-  return el("div", { className: "editor" }, input, button("Cancel", () => setEdit(id, null), { className: "quiet" }));
+  const properties = { ariaLabel: "Edited value", dir: "auto", readOnly: Boolean(saving) };
+  const input = el("input", { value: state.edits.get(id), oninput, onkeydown, ...properties });
+  return el("div", { className: "editor" },
+    input,
+    button("Cancel", () => setEdit(id, null), { className: "quiet" }));
 }
 
 function consequence({ name, replaces, replaces_name, retracts }) {
@@ -62,10 +66,11 @@ const CHECKS = {
   CHECK_UNSPECIFIED: ["Not checked", "plain"],
 };
 
-const badges = ({ check, grounded, status, saving, gone }) => [
+const badges = ({ check, grounded, status, saving, unsaved, gone }) => [
   saving ? badge(`${saving}…`, "plain") : badge(...CHECKS[check]),
   check === "CHECK_UNSPECIFIED" && !grounded && badge("Not in the quoted words"),
   status === "PROPOSAL_STATUS_STALE" && badge("The fact changed since this was proposed"),
+  unsaved && !saving && badge(`Not saved. ${unsaved}`),
   gone && badge("No longer waiting"),
 ];
 
@@ -92,5 +97,7 @@ export function refusedRow(proposal) {
   return el("li", { className: "row" },
     statement(proposal),
     button("Reopen", () => decide([proposal], "reopen"), { disabled: Boolean(saving) }),
-    el("p", { className: "small" }, `${how}${reviewer && ` by ${reviewer}`}, ${when(decided_at)}. `, origin(proposal)));
+    el("p", { className: "small" },
+      `${how}${reviewer && ` by ${reviewer}`}, ${when(decided_at)}. `,
+      origin(proposal)));
 }

@@ -22,6 +22,7 @@ export const state = {
   facts: { items: [], more: false, limit: PAGE },
   problem: null, // Why the lists could not be read.
   saving: new Map(), // What is being done to each proposal or fact.
+  unsaved: new Map(), // Why the last decision on a card failed.
   selected: new Set(),
   edits: new Map(), // What has been typed in each open editor.
 };

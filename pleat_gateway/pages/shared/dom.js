@@ -39,13 +39,22 @@ export function drawList(list, items, build) {
     if (row === next) next = row.nextSibling;
     else list.insertBefore(row, next);
   }
-  if (focusedId && document.activeElement !== focused) focusRow(focusedId, { preventScroll: true });
+  if (!focusedId || document.activeElement === focused) return;
+  const editor = focused.closest(".editor") && editorOf(focusedId);
+  (editor ?? byId(focusedId))?.focus({ preventScroll: true });
 }
 
-// Focuses the row's editor if one is open, and otherwise the row.
-export function focusRow(id, options) {
-  const row = byId(id);
-  (row?.querySelector(".editor :is(input, textarea)") ?? row)?.focus(options);
+const editorOf = (id) => byId(id)?.querySelector(".editor :is(input, textarea)");
+
+export function focusRow(id) {
+  byId(id)?.focus({ preventScroll: true });
+  byId(id)?.scrollIntoView({ block: "nearest" });
+}
+
+// Focuses the row's editor or, if none is open, the row.
+export function focusEditor(id) {
+  focusRow(id);
+  editorOf(id)?.focus();
 }
 
 // The first click of a double click often puts another button under the pointer.

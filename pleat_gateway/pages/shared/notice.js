@@ -16,13 +16,15 @@ export const problemLine = (error, ...actions) =>
     title: error.cause ?? "",
   });
 
-export const tell = (text, ...actions) => notice.replaceChildren(line(text, actions));
-
-// Returns the line, which stays connected until other news replaces it.
-export function complain(error, ...actions) {
-  notice.replaceChildren(problemLine(error, ...actions));
-  return notice.firstChild;
+// Returns the line, so that it can be removed once it no longer holds.
+function show(news) {
+  notice.replaceChildren(news);
+  return news;
 }
+
+export const tell = (text, ...actions) => show(line(text, actions));
+
+export const complain = (error, ...actions) => show(problemLine(error, ...actions));
 
 // For news that nobody asked for, which must not take away a choice that is on offer.
 export const mention = (text, ...actions) => notice.querySelector("button") || tell(text, ...actions);

@@ -245,7 +245,8 @@ async def test_an_edit_is_kept_until_it_is_abandoned(page, site, propose):
     await button(page, "Approve").last.click()
     await facts(page).to_have_count(1)
     await expect(page.get_by_label("Edited value")).to_have_value("green tea")
-    await page.get_by_label("Edited value").press("Escape")
+    await page.keyboard.press("e")
+    await page.keyboard.press("Escape")
     await page.keyboard.press("e")
     await expect(page.get_by_label("Edited value")).to_have_value("tea")
 
@@ -329,6 +330,7 @@ async def test_a_decision_that_cannot_be_saved_leaves_its_card(page, site, propo
     await open_review(page, site.url, cards=2)
     await page.context.set_offline(True)
     await press(page, "a", "The gateway cannot be reached.")
+    await expect(page.locator(".card").first).to_contain_text("Not saved.")
     await page.context.set_offline(False)
     await press(page, "a", "Approved: drink 0")
 
