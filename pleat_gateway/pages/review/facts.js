@@ -26,12 +26,12 @@ export function setEdit(id, typed) {
 
 export const editFact = ({ id }) => setEdit(id, {});
 
-// `fact` also has its `user`, and says whether it is `editing` or `saving`.
+// `fact` also has its `user`, and says whether it is `editing`.
 export function factRow(fact) {
-  const { id, history, expires_at, saving } = fact;
+  const { id, history, expires_at } = fact;
   if (fact.editing) return el("li", {}, editor(fact));
   const ended = new Date(expires_at) <= new Date();
-  const quiet = { className: "quiet", disabled: Boolean(saving) };
+  const quiet = { className: "quiet" };
   const how = history.at(-1).retracts ? "Retracted" : "Expired";
   return el("li", { className: `row${ended ? " ended" : ""}`, tabIndex: -1 },
     statement(fact),
@@ -64,7 +64,7 @@ const dateOf = (time) => (time ? new Date(time).toLocaleDateString("sv") : "");
 const timeOf = (date) => (date ? new Date(`${date}T00:00`) : null);
 
 function editor(fact) {
-  const { id, saving } = fact;
+  const { id } = fact;
   const typed = state.edits.get(id); // Only the fields that have been typed in.
   const fields = () => ({ name: fact.name, value: fact.value, expiry: dateOf(fact.expires_at), ...typed });
   const field = (name, label, properties) => el("label", {}, label, el("input", {
@@ -75,7 +75,9 @@ function editor(fact) {
   }));
   const onsubmit = (event) => {
     event.preventDefault();
-    if (!state.saving.has(id)) (id === NEW_FACT.id ? add : update)(fact, fields());
+    if (state.saving.has(id)) return;
+    tell("Saving…");
+    (id === NEW_FACT.id ? add : update)(fact, fields());
   };
   const onkeydown = ({ key, isComposing }) => { if (key === "Escape" && !isComposing) setEdit(id, null); };
   return el("form", { className: "editor", onsubmit, onkeydown },
@@ -83,7 +85,7 @@ function editor(fact) {
     field("value", "Value", { required: true }),
     field("expiry", "Expires on (optional)", { type: "date", max: "9999-12-30" }),
     el("div", { className: "actions" },
-      el("button", { className: "primary", disabled: Boolean(saving) }, saving ? "Saving…" : "Save"),
+      el("button", { className: "primary" }, "Save"),
       button("Cancel", () => setEdit(id, null))));
 }
 
@@ -104,7 +106,9 @@ const update = (seen, { value, expiry }) => save([seen.id], "Saving", async () =
     ...(expiry !== dateOf(seen.expires_at) && { expires_at: timeOf(expiry), never_expires: !expiry }),
   };
   if (Object.keys(changes).length) {
-    await ask("update-fact", { user, id, reviewer: who.reviewer, replaces: seen.value, ...changes });
+    const request = { user, id, reviewer: who.reviewer, replaces: seen.value, ...changes };
+    const saved = await ask("update-fact", request);
+    state.facts.items = state.facts.items.map((fact) => (fact.id === id ? saved : fact));
   }
   state.edits.delete(id);
   tell(`Saved: ${seen.name}.`);

@@ -58,7 +58,8 @@ function drawQueue() {
 
 function drawFacts({ user, query }) {
   const facts = state.edits.has(NEW_FACT.id) ? [NEW_FACT, ...state.facts.items] : state.facts.items;
-  drawList(byId("facts"), facts.map((fact) => ({ ...withState(fact), user })), factRow);
+  const rows = facts.map((fact) => ({ ...fact, user, editing: state.edits.has(fact.id) }));
+  drawList(byId("facts"), rows, factRow);
   byId("facts-title").textContent = `Facts about ${user || "no user"}`;
   byId("no-facts").textContent = query
     ? "No fact matches."

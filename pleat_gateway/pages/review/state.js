@@ -51,6 +51,7 @@ export function save(ids, doing, job) {
   draw();
   inTurn(() => job().finally(() => {
     for (const id of ids) state.saving.delete(id);
+    draw();
     otherTabs.postMessage(null);
   }));
 }

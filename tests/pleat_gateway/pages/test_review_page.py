@@ -135,7 +135,7 @@ async def test_a_card_shows_its_check_frame_date_and_effect(page, start, utility
     site = await start(distill={"check": True})
     guest = site.services.client.using(user="guest")
     utility.default = judge = Judge()
-    judge.false, judge.actions = {"coeliac"}, {("dog", "no dog"): "delete"}
+    judge.false, judge.relations = {"coeliac"}, {("dog", "no dog"): "ends"}
     await guest.add_facts([{"name": "pet", "value": "dog"}])
     for said, pair in [
         ("This is for my mother. Coeliac, no gluten.", ("diet", "coeliac")),
