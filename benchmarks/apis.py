@@ -2,16 +2,16 @@
 
 from contextlib import AsyncExitStack
 from functools import partial
+from itertools import cycle
 
 from benchmarks import costs, processes
 from benchmarks.callers import over_http
-from benchmarks.chats import joined_airline
 from benchmarks.results import figure, table
 
 
 async def main() -> None:
     # Plain text is written alike in all three APIs, so each gets the same messages.
-    said = [message["content"] for message in joined_airline(2000)[1:] if message["content"]]
+    said = cycle(message["content"] for message in costs.long_chat()[1:] if message["content"])
     roles = ("user", "assistant") * 300
     chat = [{"role": role, "content": text} for role, text in zip(roles, said, strict=False)]
     async with AsyncExitStack() as stack:

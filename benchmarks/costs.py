@@ -59,7 +59,7 @@ async def next_turn(side: Caller, chat: list[Message]) -> float:
 
 async def first_turn(side: Caller, chat: list[Message]) -> float:
     """Measure a chat of which the side has seen no message."""
-    chats = [unseen(chat[: turns_of(chat)[-1]]) for _ in range(_CHATS * 2)]
+    chats = [unseen(chat[: turns_of(chat)[-1]]) for _ in range(_CHATS)]
     before = side.cpu()
     for each in chats:
         await side.chat("short", each)

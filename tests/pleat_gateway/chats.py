@@ -20,6 +20,10 @@ WEATHER = {
 SUMMARY = labelled("The user asked about many things.")
 SIGNED = {"google": {"thought_signature": "dGhvdWdodA=="}}
 DETAILS = [{"type": "reasoning.encrypted", "data": "c2VjcmV0"}]
+INTERLEAVED = [  # What `interleaved_calls` adds up to.
+    {"id": id_, "type": "function", "function": {"name": "weather", "arguments": arguments}}
+    for id_, arguments in [("a", '{"city":"Oslo"}'), ("b", '{"city":"Lima"}')]
+]
 PNG = "data:image/png;base64,AAAA"
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])

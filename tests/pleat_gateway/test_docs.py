@@ -29,6 +29,7 @@ def examples(name, addresses):
 
 async def test_the_integration_guide_runs(site, model_server, utility, capsys):
     soup = "Lentil soup, with bread. " * 60
+    utility.window = 128_000
     utility.script(soup)
     facts = proposing(("diet", "vegetarian"))
     utility.default = lambda call: (
@@ -75,6 +76,8 @@ async def test_the_quick_start_runs(site, utility, capsys):
     ]
 
 
-def test_the_distillers_example_runs(capsys):
-    exec(examples("distilling.md", {}), {})
+async def test_the_examples_of_distilling_run(site, capsys):
+    names = {"client": site.services.client}
+    await eval(examples("distilling.md", {}), names)
+    assert [fact.value for fact in names["everything"].facts] == ["York"]
     assert capsys.readouterr().out.endswith("value='Leeds', confidence=None, turns=[0])] 1\n")

@@ -28,7 +28,7 @@ for (const stream of [false, true]) {
   await assert.rejects(unknown, { status: 404, code: "model_not_found" });
 }
 
-const turn = [...hi.messages, { role: "assistant", content: "Much to say. ".repeat(50) }];
+const turn = [...hi.messages, { role: "assistant", content: "The cat sat on a mat and then ran to his old red box. ".repeat(15) }];
 const messages = [...Array(40).fill(turn).flat(), ...hi.messages];
 const fitted = await completions.stream({ ...hi, messages }).finalChatCompletion();
 assert.equal(fitted.choices[0].message.content, "It fits.");

@@ -6,6 +6,7 @@ import pytest
 from tests.pleat_gateway.chats import (
     DETAILS,
     HI,
+    INTERLEAVED,
     PNG,
     SIGNED,
     WEATHER,
@@ -83,10 +84,7 @@ async def test_parallel_calls_and_their_results_keep_their_roles(sdk, model, str
     results = {"content": [text("9°")]}, {"content": "No such city", "is_error": True}
     await create(sdk, stream, answering(asked, *results), tools=[TOOL])
     _, called, *answers = model.calls[-1].messages
-    assert [c["function"]["arguments"] for c in called["tool_calls"]] == [
-        '{"city":"Oslo"}',
-        '{"city":"Lima"}',
-    ]
+    assert called["tool_calls"] == INTERLEAVED
     assert answers == [
         {"role": "tool", "tool_call_id": "a", "content": "9°"},
         {"role": "tool", "tool_call_id": "b", "content": "Error: No such city"},

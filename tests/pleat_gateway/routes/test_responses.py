@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from tests.pleat_gateway.chats import (
     DETAILS,
     HI,
+    INTERLEAVED,
     PNG,
     SIGNED,
     WEATHER,
@@ -71,10 +72,7 @@ async def test_parallel_calls_go_back_as_one_message(site, model, stream):
         site, stream, answering(asked, "9°", [{"type": "input_text", "text": "20°"}]), tools=[TOOL]
     )
     _, called, *answers = model.calls[-1].messages
-    assert [c["function"]["arguments"] for c in called["tool_calls"]] == [
-        '{"city":"Oslo"}',
-        '{"city":"Lima"}',
-    ]
+    assert called["tool_calls"] == INTERLEAVED
     assert answers == [
         {"role": "tool", "tool_call_id": "a", "content": "9°"},
         {"role": "tool", "tool_call_id": "b", "content": "20°"},
