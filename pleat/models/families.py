@@ -69,3 +69,11 @@ _BY_NAME = {
 
 def family_by_name(model: str) -> Family | None:
     return next((family for name, family in _BY_NAME.items() if name.search(model.lower())), None)
+
+
+def without_signatures(family: Family | None) -> Family:
+    """Return the rules for the retry after a rejected signature. A proxy can hide any family."""
+    if family is None:
+        return replace(OTHER, takes=PARTICULAR_FIELDS)
+    # An id that is long enough to hold a signature is replaced.
+    return replace(family, call_id=OTHER.call_id) if family.call_id is GEMINI.call_id else family

@@ -13,7 +13,7 @@ from pleat.chat.v1 import chat_pb2 as chat
 from pleat.formats.json_fields import JsonObject, dump, load_object
 from pleat.formats.text import part_text
 from pleat.models.endpoint import Endpoint
-from pleat.models.families import CACHE_MARKER, PARTICULAR_FIELDS
+from pleat.models.families import CACHE_MARKER, PARTICULAR_FIELDS, without_signatures
 from pleat.models.limits import Attempt
 from pleat.models.reasoning import REASONING_FIELDS, is_reasoning
 
@@ -39,10 +39,10 @@ def adapt(
     include every assistant message that is known to have been written after a different prefix.
     """
     family = endpoint.family
-    if family is None:
-        return messages
     if attempt.unsigned:
-        rewritten = len(messages)
+        family, rewritten = without_signatures(family), len(messages)
+    elif family is None:
+        return messages
     elif not family.binds_reasoning:
         rewritten = 0
     foreign = PARTICULAR_FIELDS - family.takes

@@ -27,7 +27,7 @@ _MOST_ON_THE_LOOP = 400_000  # Bytes, which take a few milliseconds to encode.
 # A server may reject a parameter, or one of these two.
 _CHAT_API = "the chat completions API"
 _REASONING_ROOM = "the room for reasoning"
-# No caller's value can cause these, so one call may teach them to all.
+# These do not depend on a caller's values, so one call may teach them to all.
 _SHARED = {"stream_options", "max_tokens", _CHAT_API}
 _SAMPLING = ("temperature", "top_p")
 _NOT_TAKEN = re.compile(
@@ -127,20 +127,21 @@ class Provider:
         if error.status in (401, 403, 429):
             return set()
         text = error.body.lower()
-        not_taken = _NOT_TAKEN.search(text)
-        if not_taken and "/v1/responses" in text and self._endpoint.provider in ("openai", "azure"):
-            return {_CHAT_API}
-        spare = {"stream_options"}
-        if request.purpose != "chat":
-            spare |= {*_SAMPLING, "reasoning_effort"}
-        if not_taken:
-            spare |= HINTS | {name for name in _SAMPLING if sent.get(name) == 1}
-        if not_taken and "max_completion_tokens" in text:
-            spare.add("max_tokens")
         text = text.replace("include_usage", "stream_options")
         text = text.replace("reasoning.effort", "reasoning_effort")
-        if named := {n for n in spare if n in sent and re.search(rf"\b{n}\b", text)}:
-            return named
+        not_taken = _NOT_TAKEN.search(text)
+        moved = "/v1/responses" in text and "/v1/responses" not in str(request.params).lower()
+        if not_taken and moved and self._endpoint.provider in ("openai", "azure"):
+            return {_CHAT_API}
+        spare = set() if request.purpose == "chat" else {*_SAMPLING, "reasoning_effort"}
+        shared = {"stream_options"}
+        if not_taken:
+            spare |= HINTS | {name for name in _SAMPLING if sent.get(name) == 1}
+            shared |= {"max_tokens"} if "max_completion_tokens" in text else set()
+        # The call's own values go first, since an error that quotes one can name anything.
+        for names in spare, shared:
+            if named := {n for n in names if n in sent and re.search(rf"\b{n}\b", text)}:
+                return named
         # The call's own limits know nothing of the room, so it goes before they see an error.
         limit = sent.get("max_tokens") or sent.get("max_completion_tokens")
         has_room = limit != request.max_output_tokens

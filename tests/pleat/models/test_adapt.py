@@ -138,3 +138,11 @@ def test_behind_a_framework_only_stale_thinking_is_changed():
     thought = [chat[0], chat[1] | {"thinking_blocks": [THOUGHT]}, chat[2]]
     assert adapted(f"external/{CLAUDE}", thought) == thought
     assert adapted(f"external/{CLAUDE}", thought, rewritten=2) == chat
+
+
+@pytest.mark.parametrize("model", ["gemini/gemini-3.8-flash", "litellm_proxy/main", OPENAI, CLAUDE])
+def test_after_a_rejected_signature_none_is_sent_wherever_it_was(model):
+    called = calls(GEMINI_ID) | {"thinking_blocks": [THOUGHT], "reasoning_items": [{"id": "s1g"}]}
+    called["tool_calls"][0]["provider_specific_fields"] = {"thought_signature": "s1g"}
+    sent = str(adapted(model, [user("a"), called, result(GEMINI_ID, "b")], unsigned=True))
+    assert ("s1g" in sent, "__thought__" in sent, "look_up" in sent) == (False, False, True)

@@ -268,3 +268,15 @@ async def test_too_many_parts_for_litellm_are_a_payload_to_shrink(model_server, 
     error = await failure(model, {"role": "user", "content": parts})
     assert error.rejection.kind is RejectionKind.PAYLOAD_TOO_LARGE
     assert not model_server.model().calls
+
+
+async def test_a_value_that_the_server_quotes_costs_no_other_call_its_usage(model_server, open_one):
+    def quoting(call):
+        seed = call.body.get("seed")
+        return Refuse(400, f"Unsupported seed: {seed}") if seed else "Fine"
+
+    served = model_server.model(default=quoting)
+    model = await open_one(model_server.settings())
+    await model.complete(request(tools=[TOOL], seed="stream_options /v1/responses"))
+    assert (await model.complete(request(tools=[TOOL]))).cost
+    assert {call.path for call in served.calls} == {"/v1/chat/completions"}
