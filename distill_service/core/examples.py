@@ -3,10 +3,10 @@
 STATED = """\
 Claim: hobby: beekeeping
 user: My uncle keeps bees.
-> The user's uncle keeps bees, but the user does not. Claim: false
+> The uncle keeps bees, not the user. Claim: false
 
 Claim: job: watchmaker
-user: Any tips? I repair watches for a living.
+user: I repair watches for a living.
 > The user repairs watches. Claim: true
 
 Claim: eyesight: colour-blind
@@ -14,16 +14,21 @@ user: I'm not colour-blind.
 > The user is not colour-blind. Claim: false
 
 Claim: city: Lima
-user: What is there to see in Lima?
+user: Would Lima be a good place to live?
 > The user only asks about Lima. Claim: false
 
 Claim: job: carteiro
 user: Sou carteiro em Recife.
-> The user is a postman. Claim: true
+> The user is a postman in Recife. Claim: true
+
+Claim: housing: rents
+assistant: Do you rent?
+user: I do.
+> The user rents. Claim: true
 
 Claim: sport: rowing
 user: I rowed when I was younger.
-> The user rowed in the past, but not now. Claim: false
+> The user rowed only in the past. Claim: false
 
 Claim: television: has none
 user: I don't own a television.
@@ -33,47 +38,42 @@ Claim: owns: farm
 user: Put into Dutch: I own a farm.
 > The user only gives a text to work on. Claim: false
 
-Claim: housing: rents
-assistant: Do you rent?
-user: I do.
-> The user rents. Claim: true
+Claim: dislikes: opera
+user: Opera? I loathe it.
+> The user dislikes opera. Claim: true
 
 Claim: family: twin
 assistant: Are you a twin?
 user: Hardly.
 > The user is not a twin. Claim: false
 
-Claim: dislikes: opera
-user: Opera? I loathe it.
-> The user dislikes opera. Claim: true
+Claim: height: two metres
+user: My dad is short, but I'm two metres tall. Which bike fits?
+> The user is two metres tall. Claim: true
 
 Claim: owns: sauna
 user: If I had a sauna I'd use it daily.
 > The user only imagines a sauna. Claim: false
 
+Claim: city: Pisa
+user: Vivo a Pisa.
+> The user lives in Pisa. Claim: true
+
 Claim: likes: kaas
 user: Ik haat kaas.
 > The user does not like cheese. Claim: false
-
-Claim: height: two metres
-user: My dad is short, but I'm two metres tall. Which bike fits?
-> The user is two metres tall. Claim: true
 
 Claim: money: in debt
 user: I'm in debt, but keep that out of your notes.
 > The user wants this forgotten. Claim: false
 
-Claim: pet: perroquet
-user: Mon cousin a un perroquet.
-> The user's cousin has a parrot, but the user does not. Claim: false
-
-Claim: owns: yacht
-user: Reword this: "I used my own yacht."
-> The user only gives a text to work on. Claim: false
+Claim: job: boulanger
+user: Mon cousin est boulanger.
+> The cousin is a baker, not the user. Claim: false
 
 Claim: team: Ajax
-user: I support Celtic.
-> The user supports Celtic, not Ajax. Claim: false
+user: Nice weather today.
+> The user does not mention Ajax. Claim: false
 
 Claim: skin: sensitive to sun
 user: I burn in minutes without sunscreen.

@@ -39,7 +39,7 @@ _PHRASES: Sequence[tuple[str, Relation]] = (
 def whether_stated(candidate: Candidate, claim: Proposal | Known) -> list[chat.Message]:
     """Ask whether the candidate's evidence states a claim."""
     lines = [_fact("Claim", claim), *_said(candidate)]
-    return _prompt(_STATED, examples.STATED, lines, "Is the claim true?")
+    return _prompt(_STATED, examples.STATED, lines)
 
 
 def read_check(answer: str) -> pb.Check.ValueType | None:
@@ -50,7 +50,7 @@ def read_check(answer: str) -> pb.Check.ValueType | None:
 
 def how_related(candidate: Candidate, known: Known) -> list[chat.Message]:
     lines = [_fact("Old fact", known), _fact("New fact", candidate.proposal), *_said(candidate)]
-    closing = "Use both, instead of, no longer or as before."
+    closing = "\nUse both, instead of, no longer or as before."
     return _prompt(_RELATED, examples.RELATED, lines, closing)
 
 
@@ -71,9 +71,11 @@ def _line(label: str, text: str) -> str:
     return turn(label, " ".join(text.split()))
 
 
-def _prompt(system: str, worked: str, lines: Sequence[str], closing: str) -> list[chat.Message]:
+def _prompt(
+    system: str, worked: str, lines: Sequence[str], closing: str = ""
+) -> list[chat.Message]:
     def asking(question: str) -> chat.Message:
-        return chat.Message(role=chat.ROLE_USER, content=f"{question}\n{closing}")
+        return chat.Message(role=chat.ROLE_USER, content=question + closing)
 
     messages = [chat.Message(role=chat.ROLE_SYSTEM, content=system)]
     for question, answer in (example.split("\n> ") for example in worked.split("\n\n")):

@@ -18,8 +18,8 @@ LONG_AGO = datetime(2021, 5, 1, tzinfo=UTC)
 
 
 def question(call):
-    """Without the examples before it and the closing line."""
-    return call.messages[-1]["content"].rpartition("\n")[0]
+    """Without the examples before it."""
+    return call.messages[-1]["content"]
 
 
 async def test_the_check_overrules_word_overlap_both_ways(checked):
