@@ -24,7 +24,7 @@ MESSAGE_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "name")
 CALL_FIELDS = ("index", "id", "type", "function")
 NULL_CONTENT = '{"content":null}'  # The only extra of most messages that call a tool.
 _EMPTY: tuple[object, ...] = (None, "", [])
-MALFORMED = (AttributeError, KeyError, TypeError, ValueError, RecursionError)
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
 def add_messages(conversation: chat.Conversation, messages: Iterable[Mapping[str, Any]]) -> None:

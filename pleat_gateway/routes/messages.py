@@ -254,13 +254,12 @@ def _content(block: Block) -> JsonObject:
         return {"type": "tool_use", **call, "input": _input(function["arguments"])}
     if block.kind != "reasoning":
         return text_part(block.text)
-    thinking = {"type": "thinking", "thinking": block.text}
     match block.hidden:
-        case Hidden(message={"thinking_blocks": [{"thinking": block.text, "signature": str(own)}]}):
-            return thinking | {
-                "signature": own
-            }  # Claude's own, so the chat also works without Pleat.
-    return thinking | {"signature": block.hidden.signature()}
+        case Hidden(message={"thinking_blocks": [{"thinking": block.text} as own], **others}):
+            if own.get("signature") and not (others or block.hidden.calls):
+                # Claude's own signature says it all, and lets the chat go on without Pleat.
+                return {"type": "thinking", "thinking": block.text, "signature": own["signature"]}
+    return {"type": "thinking", "thinking": block.text, "signature": block.hidden.signature()}
 
 
 def _input(arguments: str) -> JsonObject:

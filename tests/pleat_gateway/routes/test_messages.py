@@ -11,6 +11,7 @@ from tests.pleat_gateway.chats import (
     SIGNED,
     WEATHER,
     both_ways,
+    embedded_only,
     events_of,
     interleaved_calls,
     long_chat,
@@ -113,6 +114,22 @@ async def test_claudes_own_signature_is_passed_as_it_is(sdk, model, stream):
     assert asked.content[0].signature == "c2ln"
     await create(sdk, stream, answering(asked, {"content": "9°"}))
     assert model.calls[-1].messages[1]["thinking_blocks"] == blocks
+
+
+@embedded_only
+async def test_a_claude_model_gets_its_thinking_and_a_results_image_back(start, model_server):
+    claude = model_server.model("claude-sonnet-5-5")
+    claude.script(
+        Say("Looking.", reasoning="Hm.", signature="c2ln", calls=[("a", "weather", "{}")])
+    )
+    settings = model_server.settings("claude-sonnet-5-5", wire="anthropic")
+    site = await start(models={"m": settings, "utility_model": settings})
+    async with sdk_for(site, api_key="any-text") as sdk:
+        asked = await create(sdk, True, tools=[TOOL])
+        await create(sdk, True, answering(asked, {"content": [IMAGE]}), tools=[TOOL])
+    _, called, answered = claude.calls[-1].messages
+    assert called["content"][0] == {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
+    assert answered["content"][0]["content"] == [IMAGE]
 
 
 async def test_images_documents_and_options_reach_the_model(sdk, model):
