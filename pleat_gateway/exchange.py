@@ -52,7 +52,7 @@ def tenant_of(request: web.Request) -> str:
 def request_id_of(request: web.Request) -> str:
     """Return the caller's id for the request if it is fit for a log, or else a new one."""
     if _REQUEST_ID not in request:
-        given = request.headers.get("X-Request-Id") or request.headers.get("X-Client-Request-Id")
+        given = request.headers.get("X-Request-Id")
         request[_REQUEST_ID] = given if given and _PLAIN_ID.fullmatch(given) else new_id("req_")
     return request[_REQUEST_ID]
 
