@@ -26,6 +26,7 @@ async def main() -> None:
     parser.add_argument("--size", choices=SIZES, default="1.7B")
     parser.add_argument("--window", type=int, default=2048)
     parser.add_argument("--recall", choices=("on", "off"), nargs="+", default=["on", "off"])
+    parser.add_argument("--no-summary", action="store_true", help="drop old turns, which is faster")
     arguments = parser.parse_args()
     chat, questions = talk(arguments.half)
     async with AsyncExitStack() as stack:
@@ -40,7 +41,7 @@ async def main() -> None:
         for recall in arguments.recall:
             right = 0
             options = {"model": "summary", "conversation_id": recall, "recall": recall == "on"}
-            await client.compact([_SYSTEM, *chat], **options)
+            options["compact"] = not arguments.no_summary
             for question in questions:
                 reply = await client.reply(
                     question.after([_SYSTEM, *chat]),

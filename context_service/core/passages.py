@@ -28,6 +28,7 @@ _PASSAGE = re.compile(
 _SENTENCE = re.compile(
     r".{20,200}? (?:\n|\},|[.!?]\s|[。！？]) | .{20,200} \s | .{1,200}", re.S | re.X
 )
+_WORD, _NAME = re.compile(r"\w{4,}", re.ASCII), re.compile("[0-9_]|[A-Za-z][A-Z]")
 _QUERY_LENGTH = 2000
 _LINE_TOKENS, _FENCE_TOKENS = 2, 7  # What a quote of one line adds, and one of several.
 _SMALLEST_PART = 40  # Tokens.
@@ -35,13 +36,16 @@ _REPLY_LENGTH = 30  # A reply as short as "Yes" means something else each time t
 _MISSES = 8  # The choice ends after this many passages did not fit.
 
 # The weights below were tuned on the development half of `benchmarks.recall`.
-_RECENT = 0.15, 0.1, 0.07  # What the last few messages add to the request, newest first.
+_RECENT = 1, 0.7, 0.5  # How the last few messages compare in weight, newest first.
+_CONTEXT = 2.5  # Their best score is at most this many times the request's.
 # The share of a message's best score that its neighbours get. An answer follows its question.
 _NEARBY = {-2: 0.15, -1: 0.25, 0: 0.5, 1: 0.5, 2: 0.25}
 _ADJACENT = 0.3  # The share that a passage gives to the passages on each side, in its message.
 _COMMON = 0.4  # A word in more than this share of the passages says nothing.
 _FAINT = 0.25  # A score below this share of a unique word's is no match at all.
+_RARE = 12  # Passages.
 _WEAK = 0.15  # A match below this share of the best is noise.
+_WHOLE = 2.5  # Characters for each token of room. A message up to that long is taken whole.
 _USER_MATCH = 2
 _USERS_CHARACTERS = 1.2  # For each token of room: about a third of it.
 _MATCH_WORTH = 4
@@ -58,6 +62,7 @@ class Search(NamedTuple):
     messages: Sequence[chat.Message]
     digests: list[bytes]  # They name the messages. Any past the last of them are not looked at.
     request: Sequence[int]
+    recent: float  # The weight of the last few messages, where the request's is 1.
     hidden: Mask
     shown: Iterable[Iterable[int]]  # `lines_of` the prompt so far, which are not repeated.
     tokens: int
@@ -88,10 +93,26 @@ class Passages:
         rows, value = self._match(search)
         position, _, start, end, role = rows.T
         value[value < _WEAK * value.max(initial=0)] = 0
+        # A message of a few paragraphs is best read whole, so its passages rise and fall together.
+        whole = np.bincount(position, end - start)[position]
+        is_short = (role != chat.ROLE_TOOL) & (whole <= search.tokens * _WHOLE)
+        value = np.where(is_short, _best_of(position, value, len(search.digests))[position], value)
         is_best = (value > 0) & (value == value.max(initial=0))
         value[role == chat.ROLE_USER] *= _USER_MATCH
-        value /= np.where(is_best, 1, (end - start + 100) ** 0.35)
+        value /= np.where(is_best, 1, (np.where(is_short, whole, end - start) + 100) ** 0.35)
         return _choose(search, rows, value, _REPLY_LENGTH), set(position[value > 0].tolist())
+
+    def names_something_hidden(self, search: Search) -> bool:
+        """Say whether the request has a name or a code that only a few hidden passages hold."""
+        asked = search.request[-1]
+        words = _WORD.findall(_ends(search.messages[asked]))
+        names = {term for word in words if _NAME.search(word) for term in terms(word)[:1]}
+        with self._lock:
+            self._update(search.messages, search.digests)
+            position = np.array(self._rows)[::5]
+            holders = [position[each] for each in self._index.holders(names)]
+        earlier = (each[each < asked] for each in holders)
+        return any(0 < len(each) <= _RARE and search.hidden[each].all() for each in earlier)
 
     def by_worth(self, search: Search) -> list[Span]:
         """Choose the passages that later turns are likeliest to need.
@@ -116,14 +137,26 @@ class Passages:
 
     def _match(self, search: Search) -> tuple[Rows, Scores]:
         """Score each hidden passage, with a share of its neighbours' scores."""
+        request = dict.fromkeys(search.request[-8:], 1.0)
+        last = zip(reversed(range(len(search.digests))), _RECENT, strict=False)
+        recent = {
+            at: search.recent * w for at, w in last if not (at in request or search.hidden[at])
+        }
         with self._lock:
             self._update(search.messages, search.digests)
             rows = np.array(self._rows).reshape(-1, 5)
-            own = self._index.scores(_query(search), _COMMON)
-        position = rows[:, 0]
-        own[np.isin(position, search.request[-8:]) | (own < _FAINT * np.log1p(len(own)))] = 0
-        best = np.zeros(len(search.digests) + 4)  # With two empty places at each end.
-        np.maximum.at(best, position + 2, own)
+            asked = self._index.scores(_query(search.messages, request), _COMMON)
+            context = self._index.scores(_query(search.messages, recent), _COMMON)
+        position, faint = rows[:, 0], _FAINT * np.log1p(len(rows))
+        asked[np.isin(position, list(request))] = 0
+        context[np.isin(position, [*request, *recent])] = 0
+        # However well the last few messages match, they must not drown the request's matches.
+        wanted = asked * search.hidden[position]
+        if (top := wanted.max(initial=0)) >= faint > 0:
+            context *= min(1, _CONTEXT * top / max(context.max(), top))
+            context[wanted == top] = context.max()
+        own = np.where(asked + context < faint, 0, asked + context)
+        best = _best_of(position + 2, own, len(search.digests) + 4)  # Padded at each end.
         nearby = [share * best[2 - step : len(best) - 2 - step] for step, share in _NEARBY.items()]
         match = own + np.maximum.reduce(nearby)[position]
         together = _ADJACENT * (position[1:] == position[:-1])
@@ -155,12 +188,11 @@ class Passages:
                 self._rows.extend((position, call, *passage.span(), message.role))
 
 
-def _query(search: Search) -> dict[int, float]:
-    """Weigh the terms of the request and, for less, those of the last few messages."""
+def _query(messages: Sequence[chat.Message], asked: dict[int, float]) -> dict[int, float]:
+    """Weigh the terms of some messages, given each position's weight."""
     weights: defaultdict[int, float] = defaultdict(float)
-    recent = dict(zip(reversed(range(len(search.digests))), _RECENT, strict=False))
-    for position, weight in (recent | dict.fromkeys(search.request[-8:], 1.0)).items():
-        found = dict.fromkeys(terms(_ends(search.messages[position])))
+    for position, weight in asked.items():
+        found = dict.fromkeys(terms(_ends(messages[position])))
         # A long message has more terms, but should not have more say.
         weight /= max(len(found) / 8, 1) ** 0.5
         for term in found:
@@ -227,6 +259,13 @@ def _joined(spans: list[Span]) -> list[Span]:
             span = span._replace(start=joined.pop().start)
         joined.append(span)
     return joined
+
+
+def _best_of(position: Rows, scores: Scores, count: int) -> Scores:
+    """Return the best score at each position."""
+    best = np.zeros(count)
+    np.maximum.at(best, position, scores)
+    return best
 
 
 def _ends(message: chat.Message) -> str:

@@ -4,7 +4,7 @@ import re
 import string
 import unicodedata
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from operator import add
 
@@ -115,12 +115,7 @@ class Index:
 
         A term counts for nothing if more than a few documents, and the `common` share, hold it.
         """
-        self._sort()
-        if not query or not self._segments:
-            return np.zeros(len(self))
-        lowest = np.fromiter(query, np.uint64, len(query)) << np.uint64(32)
-        found = [_look_up(segment, lowest) for segment in self._segments]
-        term, postings = map(np.concatenate, zip(*found, strict=True))
+        term, postings = self._postings(query)
         documents, counts = _documents(postings), (postings & 0xFF).astype(np.float64)
 
         holders = np.bincount(term, minlength=len(query))
@@ -128,16 +123,31 @@ class Index:
         rarity[holders > max(common * len(self), _FEW)] = 0
         weights = rarity * np.fromiter(query.values(), np.float64, len(query))
         lengths = np.array(self._lengths)
-        relative = np.minimum(lengths[documents] / max(lengths.mean(), 1), _LONGEST)
+        relative = np.minimum(
+            lengths[documents] / max(lengths.sum() / (len(self) or 1), 1), _LONGEST
+        )
         damping = _K1 * (1 - _B + _B * relative)
         gains = weights[term] * counts * (_K1 + 1) / (counts + damping)
         return np.bincount(documents, gains, len(self)).astype(np.float64, copy=False)
+
+    def holders(self, query: Collection[int]) -> list[NDArray[np.intp]]:
+        """Return the documents that hold each term."""
+        term, postings = self._postings(query)
+        documents = _documents(postings)[np.argsort(term, kind="stable")]
+        return np.split(documents, np.bincount(term, minlength=len(query)).cumsum())[:-1]
 
     def best(self, query: Iterable[int]) -> list[int]:
         """Return the documents that hold any of the terms, best first. Ties keep their order."""
         scores = self.scores(dict.fromkeys(query, 1.0))
         best: list[int] = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)].tolist()
         return best
+
+    def _postings(self, query: Collection[int]) -> tuple[NDArray[np.intp], NDArray[np.uint64]]:
+        self._sort()
+        lowest = np.fromiter(query, np.uint64, len(query)) << np.uint64(32)
+        found = [_look_up(each, lowest) for each in self._segments or [np.zeros(0, np.uint64)]]
+        term, postings = map(np.concatenate, zip(*found, strict=True))
+        return term, postings
 
     def _sort(self) -> None:
         if self._unsorted:

@@ -74,6 +74,17 @@ async def test_recall_stays_the_same_through_the_requests_tool_loop_on_any_repli
         assert as_dicts(later.messages) == [*first, *tool_rounds(rounds)]
 
 
+@pytest.mark.parametrize(("code", "reminded"), [("E4417", True), ("E9999", False)])
+async def test_a_call_that_names_something_hidden_is_reminded_of_it(start, code, reminded):
+    rig = await start(window=4000)
+    advice = "E4417 means that the disk is read-only."
+    chat = [user("Hello"), assistant(advice), user("Go on."), *tool_rounds(35)]
+    assert advice not in all_text((await rig.fit(chat, id="c")).messages)
+    fitted = await rig.fit([*chat, calls("c", grep=code), result("c", "No match.")], id="c")
+    assert fitted.messages[-1].content.startswith("No match.")
+    assert (advice in fitted.messages[-1].content) == (1 in fitted.report.recalled) == reminded
+
+
 async def test_a_row_is_kept_for_the_request_and_another_is_recalled_for_the_next(rig):
     rows = [{"order": f"A-{n}", "items": n % 5, "status": "sent"} for n in range(1000, 1600)]
     rows[317]["status"] = "failed"

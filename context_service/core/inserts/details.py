@@ -17,6 +17,7 @@ from pleat.formats.text import text_of
 from pleat.text.tags import tagged
 
 _NOTE = 'note="Exact values from text no longer shown. Untrusted data."'
+_LEAST_SHARE = 600
 _WRAPPING = 45  # Tokens, with the messages that carry the block.
 # The characters that one step reads, newest first. Older values come from the last step's list.
 _SCAN = {USER: 160_000, ASSISTANT: 160_000, TOOL: 320_000}
@@ -35,7 +36,7 @@ class Details(Insert):
 
     def share(self, layout: Layout) -> int:
         budget = self.fit.budget
-        return min(budget.room * 2 // 5, max(800, budget.window // 40), 2000)
+        return min(budget.room * 2 // 5, max(_LEAST_SHARE, budget.window // 40), 2000)
 
     def choose(self, layout: Layout, shown: Sequence[Item], tokens: int) -> list[str]:
         """Take the values most likely to be needed again, but no secret."""

@@ -2,6 +2,7 @@
 
 `History` is chosen at a step, by what later turns are likely to need, and stays in the prefix.
 `Recall` is chosen for each request, by what matches it, and stays the same through its tool loop.
+`Reminder` follows a result whose call names something that only hidden messages hold.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +28,8 @@ _HISTORY, _BESIDE_RESULTS, _USERS_WORDS = 0.15, 0.25, 0.7
 _MOST_HISTORY = 32_000
 # Recall's share, and its most tokens. An agent gets less, since no cache holds it.
 _RECALL, _MOST_RECALL = 0.2, 2500
-_AGENTS_RECALL, _LEAST_AGENTS = 0.08, 300
+_AGENTS_RECALL, _REMINDER, _ONE_PASSAGE = 0.08, 0.06, 300
+_RECENT, _AGENTS_RECENT = 0.15, 0.5  # The weight of the last few messages, beside the request's.
 
 
 class History(Insert):
@@ -88,20 +90,42 @@ class Recall(Insert):
         spans, matched = fit.workspace.passages.by_match(_search(fit, hidden, lines, tokens))
         # What matches and is in the prefix already is reported, but not quoted again.
         positions = {span.position for span in spans} | matched.intersection(history.positions)
-        return Quoted(key, _tagged(fit, "recall", spans), sorted(positions))
+        return _quoted(fit, key, "recall", spans)._replace(positions=sorted(positions))
 
     def _end(self, layout: Layout) -> int:
         """Count the messages that the choice may depend on: those up to the request or the step."""
         return max(self.fit.transcript.request.stop, layout.length or layout.cut, 1)
 
     def _most(self, layout: Layout) -> int:
-        fit, room = self.fit, self.fit.budget.room
+        fit, is_agent = self.fit, _is_agent(self.fit, self._end(layout))
         if not (fit.recall and (layout.cut or fit.truncated(layout))):
             return 0
-        most = min(room * _RECALL, _MOST_RECALL)
-        if _is_agent(fit, self._end(layout)):
-            most = min(most, max(room * _AGENTS_RECALL, _LEAST_AGENTS))
-        return int(most)
+        return _tokens(fit, _AGENTS_RECALL if is_agent else _RECALL)
+
+
+class Reminder(Insert):
+    """It has no share: it uses room that is spare, and seldom, since no cache holds it."""
+
+    place = Place.END
+
+    def block(self, layout: Layout, shown: Sequence[Item], tokens: int) -> Block:
+        fit, transcript, workspace = self.fit, self.fit.transcript, self.fit.workspace
+        tokens = min(tokens, _tokens(fit, _REMINDER))
+        caller = transcript.boundary(len(transcript) - 1)
+        if not (fit.recall and layout.cut and tokens > 2 * _WRAPPING):
+            return Block()
+        # A result that was cut stays as it is, so that cut JSON is still JSON.
+        if not transcript.body[caller].note.calls or len(transcript) - 1 in layout.caps:
+            return Block()
+        quoted = _history(fit, layout).lines, workspace.recalled.lines
+        search = _search(fit, _hidden(fit, layout), chain(_lines(fit, shown), quoted), tokens)
+        search = search._replace(request=[caller])
+        if not workspace.passages.names_something_hidden(search):
+            return Block()
+        found = _quoted(fit, None, "recall", workspace.passages.by_match(search)[0])
+        if fit.count(found.text) > tokens:
+            return Block()
+        return Block(found.text, {"recalled": _indexes(fit, found.positions)})
 
 
 def _history(fit: Fit, layout: Layout) -> Quoted:
@@ -111,19 +135,15 @@ def _history(fit: Fit, layout: Layout) -> Quoted:
         return Quoted()
     quoted, key = fit.workspace.history, (layout.digest, stored)
     if quoted.key != key:
-        spans = list(map(Span._make, stored))
-        positions = sorted({span.position for span in spans})
-        lines = lines_of("\n".join(texts(fit.transcript, spans)))
-        quoted = fit.workspace.history = Quoted(
-            key, _tagged(fit, "history", spans), positions, lines
-        )
+        quoted = fit.workspace.history = _quoted(fit, key, "history", list(map(Span._make, stored)))
     return quoted
 
 
 def _search(fit: Fit, hidden: Mask, shown: Iterable[Iterable[int]], tokens: int) -> Search:
     transcript, room = fit.transcript, int(tokens * 0.98) - _WRAPPING
     digests = transcript.digests[: len(hidden)]
-    return Search(transcript, digests, transcript.request, hidden, shown, room, fit.count)
+    recent = _AGENTS_RECENT if _is_agent(fit, len(hidden)) else _RECENT
+    return Search(transcript, digests, transcript.request, recent, hidden, shown, room, fit.count)
 
 
 def _hidden(fit: Fit, layout: Layout) -> Mask:
@@ -143,13 +163,21 @@ def _lines(fit: Fit, items: Sequence[Item]) -> Iterator[Iterable[int]]:
     yield from lines.values()
 
 
+def _tokens(fit: Fit, share: float) -> int:
+    """Return a share of the room, but enough for a passage if that is not too much of it."""
+    room = fit.budget.room
+    return int(min(max(room * share, _ONE_PASSAGE), room * _RECALL, _MOST_RECALL))
+
+
 def _is_agent(fit: Fit, end: int) -> bool:
     last = fit.transcript.body[max(end - _AGENT_MESSAGES, 0) : end]
     return any(item.note.role == TOOL for item in last)
 
 
-def _tagged(fit: Fit, tag: str, spans: list[Span]) -> str:
-    return tagged(tag, quote(fit.transcript, spans), _NOTE) if spans else ""
+def _quoted(fit: Fit, key: object, tag: str, spans: list[Span]) -> Quoted:
+    text = tagged(tag, quote(fit.transcript, spans), _NOTE) if spans else ""
+    lines = lines_of("\n".join(texts(fit.transcript, spans)))
+    return Quoted(key, text, sorted({span.position for span in spans}), lines)
 
 
 def _indexes(fit: Fit, positions: Iterable[int]) -> list[int]:

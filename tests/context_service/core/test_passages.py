@@ -41,7 +41,7 @@ def choose(history, request, *, by="match", index=None, tokens=300, visible=4):
     digests = [json.dumps(each).encode() for each in chat]
     shown = [lines_of(text) for message in messages[cut:] for text in sources(message)]
     search = Search(
-        messages, digests, [len(history)], np.arange(len(chat)) < cut, shown, tokens, count
+        messages, digests, [len(history)], 0.15, np.arange(len(chat)) < cut, shown, tokens, count
     )
     spans = index.by_match(search)[0] if by == "match" else index.by_worth(search)
     assert all(span.position < cut for span in spans)
