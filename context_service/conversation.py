@@ -59,7 +59,10 @@ class Conversation:
 
     async def reloaded(self) -> "Conversation":
         checkpoint, _ = await self.store.load(self.key, self.whole)
-        return replace(self, checkpoint=checkpoint)
+        fresh = replace(self, checkpoint=checkpoint)
+        if self.transcript and not fresh.transcript:  # A Clear took the very request.
+            raise superseded()
+        return fresh
 
     async def update(self, change: Callable[[Checkpoint], T]) -> T:
         """Change the checkpoint. Raises SUPERSEDED if a Clear or Forget came meanwhile."""

@@ -195,7 +195,7 @@ class Turn:
             report.rejection = context.RejectionKind.Value(name)
         if fold := self._fold:
             report.folded = bool(report.summary.text) and not fold.error
-            report.fold_error = fold.error.message if fold.error else ""
+            report.fold_error = fold.error.message if fold.error and report.dropped else ""
         report.costs.extend(self._costs)
         if report.dropped and self._compact and not report.fold_error:
             report.fold_error = _NO_ROOM

@@ -6,13 +6,15 @@ alone: otherwise the chat would forget each new turn until it had regained its o
 """
 
 from datetime import datetime
+from itertools import groupby
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from context_service.core.transcript import USER, Transcript
+from context_service.core.transcript import TOOL, USER, Transcript
 
 _MARK_BYTES = 4
+_STOCK_LINE = 24  # Characters.
 
 
 class Branch(Struct, frozen=True):
@@ -44,9 +46,7 @@ class ClearMarker(Struct, kw_only=True, frozen=True):
     def hides(self, transcript: Transcript) -> int:
         """Count the body's first messages that are cleared."""
         if branch := self._branch_of(transcript):
-            later = range(branch.hides, min(self._position, len(transcript)))
-            same = (p + 1 for p in later if self._was_cleared(transcript, p))
-            return max(same, default=branch.hides)
+            return self._end_of_returned(transcript, branch.hides)
         return min(self._end(transcript), len(transcript) - self._asks_anew(transcript))
 
     def following(self, transcript: Transcript) -> "ClearMarker":
@@ -55,6 +55,20 @@ class ClearMarker(Struct, kw_only=True, frozen=True):
         if count > self._position or self._branch_of(transcript) or not self._asks_anew(transcript):
             return self
         return replace(self, branch=Branch(count - 1, count, transcript.digest(count)))
+
+    def _end_of_returned(self, transcript: Transcript, start: int) -> int:
+        """Find where cleared messages that have come back after a branch's `start` end.
+
+        A new chat repeats a stock line or a tool call by chance, so those alone prove nothing.
+        """
+        end, later = start, range(start, min(self._position, len(transcript)))
+        for same, group in groupby(later, lambda p: self._was_cleared(transcript, p)):
+            run = list(group)
+            notes = [transcript.body[position].note for position in run]
+            said = [note.length for note in notes if note.role != TOOL and not note.calls]
+            if same and (len(said) > 1 or sum(said) > _STOCK_LINE):
+                end = run[-1] + 1
+        return end
 
     def _asks_anew(self, transcript: Transcript) -> bool:
         """Whether the transcript ends in a user's message that is not one of the cleared."""

@@ -19,7 +19,6 @@ from pleat.text.secrets import Redactor
 USER, ASSISTANT, TOOL = chat.ROLE_USER, chat.ROLE_ASSISTANT, chat.ROLE_TOOL
 _INSTRUCTIONS = (chat.ROLE_SYSTEM, chat.ROLE_DEVELOPER)
 _DIGEST_BYTES = 16
-_CAPTION = 100  # Characters. An image with less text than this sets no task.
 
 
 class Item(Struct, frozen=True, gc=False):
@@ -58,6 +57,7 @@ class Transcript(Sequence[chat.Message]):
         self.cleared = cleared
         self.system, self.body = outline.system, outline.body
         self._outline = outline
+        self._calls: dict[int, tuple[int, int] | None] = {}
         self._digests = memoryview(outline.digests)[cleared * _DIGEST_BYTES :]
         if cleared:  # System messages that stood among the cleared ones go with them.
             gone = range(self.body[0].index, self.body[cleared - 1].index)
@@ -93,9 +93,9 @@ class Transcript(Sequence[chat.Message]):
             position -= 1
         return max(position, 0)
 
-    def rounds(self, start: int = 0) -> Iterator[range]:
+    def rounds(self, start: int = 0, end: int | None = None) -> Iterator[range]:
         """Yield each message from `start` on with the results that follow it, newest first."""
-        end = len(self.body)
+        end = len(self.body) if end is None else end
         while end > start:
             begin = max(self.boundary(end - 1), start)
             yield range(begin, end)
@@ -106,9 +106,16 @@ class Transcript(Sequence[chat.Message]):
 
     def call_of(self, result: int) -> tuple[int, int] | None:
         """Return the position and the number of the call that a result answers."""
-        caller = self.boundary(result)
-        calls, answers = self.body[caller].note.calls, self.body[result].note.answers
-        return (caller, calls.index(answers)) if answers in calls else None
+        if result not in self._calls:  # One pass pairs its whole round, however wide.
+            caller = self.boundary(result)
+            numbers = {call: n for n, call in enumerate(self.body[caller].note.calls)}
+            for position in range(min(caller + 1, result), len(self.body)):
+                note = self.body[position].note
+                if note.role != TOOL:
+                    break
+                found = note.answers in numbers
+                self._calls[position] = (caller, numbers[note.answers]) if found else None
+        return self._calls[result]
 
     def user_runs(self, end: int | None = None) -> Iterator[range]:
         """Yield each unbroken run of user messages before `end`, newest first."""
@@ -139,29 +146,42 @@ class Transcript(Sequence[chat.Message]):
         for run in self.user_runs():
             notes = [self.body[position].note for position in run]
             mid_loop = run.start and self.body[run.start - 1].note.role == TOOL
-            if not (mid_loop or all(note.images and note.length < _CAPTION for note in notes)):
+            if not (mid_loop or all(note.images for note in notes)):
                 break
         return run
 
     @cached_property
     def stale(self) -> set[int]:
         """The results that a later one repeats, or that a later run of the same call replaced."""
-        stale, later = set(), set[int]()
+        stale, longest = set(), dict[int, int]()
         for position in reversed(self.results(range(len(self.body)))):
-            names = {self.body[position].note.result}
+            note = self.body[position].note
+            names = [note.result]
             if call := self.call_of(position):
-                names.add(self.body[call[0]].note.reads[call[1]])
-            if not later.isdisjoint(names):
-                stale.add(position)
-            later |= names
+                names.append(self.body[call[0]].note.reads[call[1]])
+            for name in names:
+                # A much shorter result, such as an error or "unchanged", replaces nothing.
+                if 2 * longest.get(name, 0) >= note.length:
+                    stale.add(position)
+                longest[name] = max(longest.get(name, 0), note.length)
         return stale
 
-    @cached_property
+    @property
     def redactor(self) -> Redactor:
         """A redactor that has read every message, cleared ones too, and so knows their secrets."""
-        redactor, no_speech = Redactor(), chat.Message(role=TOOL)
-        for message in self.messages:
+        return self._secrets[0]
+
+    def redacted(self, position: int) -> str:
+        """Return a message's text without secrets, even those that only its place gives away."""
+        redactor, changed = self._secrets
+        return redactor.redact(changed.get(self.body[position].index) or text_of(self[position]))
+
+    @cached_property
+    def _secrets(self) -> tuple[Redactor, dict[int, str]]:
+        redactor, changed, no_speech = Redactor(), {}, chat.Message(role=TOOL)
+        for index, message in enumerate(self.messages):
             for call in message.tool_calls:
                 redactor.read(no_speech, call.arguments)
-            redactor.read(message, text_of(message))
-        return redactor
+            if (redacted := redactor.read(message, text := text_of(message))) is not text:
+                changed[index] = redacted
+        return redactor, changed

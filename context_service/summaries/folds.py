@@ -46,6 +46,7 @@ class Job:
     model: str  # The chat's.
     calls: int  # The most that it may make.
     instructions: str = ""
+    began: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
 @dataclass
@@ -163,10 +164,9 @@ class Folds:
             if folding := await conversation.update(partial(_begin, job)):
                 async with lease(database, folding.id) as mine:
                     if mine and _builds_on_newest(job, (await conversation.reloaded()).checkpoint):
-                        outcome = await self.run(job, folding)
-                        if outcome.summary and not job.fold.previous:
+                        if not job.fold.previous:
                             self._sliding.note_fold(conversation, job.fold.covers)
-                        return outcome
+                        return await self.run(job, folding)
                 if wait:
                     await released(database, folding.id)
         except PleatError as error:
@@ -227,6 +227,9 @@ def _store(
     transcript = job.conversation.transcript
     if folding and all(each.id != folding.id for each in checkpoint.foldings):
         raise superseded()
+    newest = checkpoint.newest_summary(transcript)
+    if not folding and newest and newest.manual and newest != previous and newest.at > job.began:
+        raise superseded()  # By a later Compact.
     if previous and summary.ready:
         summary = replace(summary, costs=checkpoint.take_costs(previous, use=False) + summary.costs)
     if previous and previous is not job.fold.previous:  # An earlier run of this very fold.

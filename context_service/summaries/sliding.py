@@ -13,13 +13,12 @@ from context_service.conversation import Conversation
 
 _SECONDS = 600
 _STRIKES = 3
-_RUN = 3  # Messages that are enough to know a chat by.
+_RUN = 4  # Messages that are enough to know a chat by.
 _LOOK_BACK = 400
 
 
 class _Streak(NamedTuple):
     position: int
-    opening: bytes
     strikes: int
     since: float
 
@@ -41,14 +40,13 @@ class SlidingChats:
 
     def _find(self, conversation: Conversation, covers: int) -> _Streak:
         now, end = time.monotonic(), len(conversation.transcript)
-        opening = conversation.transcript.digest(_RUN)
         for position in range(end, max(end - _LOOK_BACK, 0), -1):
             last = self._streaks.get(_name(conversation, position))
             if last and now - last.since < _SECONDS:
                 # A person edits in place. Only a program moves every message forward.
-                slid = position < last.position and opening != last.opening
-                return _Streak(covers, opening, last.strikes + slid, last.since)
-        return _Streak(covers, opening, 0, now)
+                slid = position < last.position
+                return _Streak(covers, last.strikes + slid, last.since)
+        return _Streak(covers, 0, now)
 
 
 def _name(conversation: Conversation, end: int) -> int:

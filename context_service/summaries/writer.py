@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from context_service.core.ladder import Fold
-from context_service.core.shorten import shorten_text
+from context_service.core.shorten import SMALLEST, shorten_text
 from context_service.core.transcript import TOOL, Transcript
 from context_service.summaries.likeness import is_summary
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.errors import PleatError, Reason
-from pleat.formats.text import speaker, text_of
+from pleat.formats.text import speaker
 from pleat.models.chunks import ChunkReader
 from pleat.models.interface import Reply
 from pleat.text.tags import tagged, turn
@@ -29,6 +29,7 @@ _PARAMS = {"temperature": 0.2}  # At zero, small models repeat themselves until 
 _TRIES = 2
 _LEAST_ROOM = 600
 _LEAST_RUN = 64
+_LEAST_RESULT = 24
 _LONGEST_MESSAGE = 16_000  # Tokens, whatever the window.
 _LONGEST_TOKEN = 6  # Characters, on average.
 
@@ -47,6 +48,7 @@ class Written(NamedTuple):
 class _Run(NamedTuple):
     lines: list[str]
     truncated: list[int]
+    covers: int
 
 
 class Writer:
@@ -70,7 +72,7 @@ class Writer:
         self._most_calls = most_calls
 
     async def runs(self) -> AsyncIterator[Written]:
-        """Yield the summary so far after each run that ends a round, until the calls run out."""
+        """Yield the summary so far after each run, until the calls run out."""
         reader, fold, last = self._reader, self._fold, self._fold.previous
         done = Written(last.text, last.covers, last.truncated) if last else Written("", 0, ())
         failures = 0
@@ -99,41 +101,55 @@ class Writer:
                 if (failures := failures + 1) == _TRIES or self.calls >= self._most_calls:
                     raise
                 continue
-            covers, failures = done.covers + len(run.lines), 0
-            done = Written(text, covers, (*done.truncated, *run.truncated))
-            if self._transcript.boundary(covers) == covers:
-                yield done
+            done, failures = Written(text, run.covers, (*done.truncated, *run.truncated)), 0
+            yield done
 
     def _run(self, start: int, room: int) -> _Run:
-        """Take the messages from `start` that fit in `room`. None may take over half of it."""
+        """Take the whole rounds from `start` that fit in `room`."""
         if room < _LEAST_RUN:
             raise PleatError(
                 Reason.CONTEXT_FULL,
                 "The summarising model's window has no room for messages beside the summary. "
                 "Set compact_model to a model with a larger one.",
             )
-        run, most = _Run([], []), min(room // 2, _LONGEST_MESSAGE)
-        for position in range(start, self._fold.covers):
-            message = self._transcript[position]
-            calls = [f"(calls {call.name} with {call.arguments})" for call in message.tool_calls]
-            whole = self._transcript.redactor.redact("\n".join([text_of(message), *calls]).strip())
-            label = "tool_result" if message.role == TOOL else speaker(message)
-            text = shorten_text(whole, most * _LONGEST_TOKEN)
-            while (cost := self._reader.count(line := turn(label, text)) + 1) > most + 16:
-                cap = int(len(text) * most / cost * 0.9)
-                shorter = shorten_text(text, cap)
-                text = shorter if len(shorter) < len(text) else text[:cap]
-            if (room := room - cost) < 0:
+        lines, truncated, covers, left = list[str](), list[int](), start, room
+        for positions in reversed(list(self._transcript.rounds(start, self._fold.covers))):
+            more, cut, cost = self._round(positions, room)
+            if lines and cost > left:
                 break
-            run.lines.append(line)
-            run.truncated.extend([position] if text != whole and message.role != TOOL else [])
-        # A summary can be stored only at a round's end, so the run ends at one if it can.
-        whole_rounds = self._transcript.boundary(start + len(run.lines)) - start
-        if whole_rounds > 0:
-            return _Run(
-                run.lines[:whole_rounds], [p for p in run.truncated if p < start + whole_rounds]
-            )
-        return run
+            lines += more
+            truncated += cut
+            covers, left = positions.stop, left - cost
+        return _Run(lines, truncated, covers)
+
+    def _round(self, positions: range, room: int) -> tuple[list[str], list[int], int]:
+        """Write a round in at most `room` tokens, and list the messages that lose more than detail.
+
+        No message takes over half of that room, and the results share what their call leaves.
+        """
+        lines, truncated, spent = [], [], 0
+        half = min(room // 2, _LONGEST_MESSAGE)
+        for position in positions:
+            message = self._transcript[position]
+            if message.role == TOOL and spent + _LEAST_RESULT > room:
+                truncated.append(position)
+                continue
+            calls = [f"(calls {call.name} with {call.arguments})" for call in message.tool_calls]
+            calls = list(map(self._transcript.redactor.redact, calls))
+            whole = "\n".join([self._transcript.redacted(position), *calls]).strip()
+            label, most = speaker(message), half
+            if message.role == TOOL:
+                share = (room - spent) // (positions.stop - position)
+                label, most = "tool_result", min(half, max(share, _LEAST_RESULT))
+            text = shorten_text(whole, max(most * _LONGEST_TOKEN, SMALLEST))
+            while (cost := self._reader.count(line := turn(label, text)) + 1) > most and text:
+                cap = int(len(text) * most / cost * 0.9)
+                shorter = shorten_text(text, max(cap, SMALLEST))
+                text = shorter if len(shorter) < len(text) else text[:cap]
+            lines.append(line)
+            truncated += [position] if text != whole and message.role != TOOL else []
+            spent += cost
+        return lines, truncated, spent
 
     def _prompt(self, previous: str, lines: list[str], words: int) -> str:
         keep = self._instructions

@@ -1,5 +1,7 @@
 """What text a message holds, and who said it. Everything that reads a message asks here."""
 
+import unicodedata
+
 import msgspec
 
 from pleat.chat.v1 import chat_pb2 as chat
@@ -37,7 +39,8 @@ def part_text(part: chat.ContentPart) -> str | None:
 def speaker(message: chat.Message) -> str:
     """Return the role and, on the same line, the name if it has one: `user (Ana)`."""
     role = chat.Role.Name(message.role).removeprefix("ROLE_").lower()
-    name = "".join(c for c in message.name[:64] if c.isalnum() or c in " _-.@").strip()
+    kept = (c for c in message.name[:64] if unicodedata.category(c)[0] in "LMN" or c in " _-.@")
+    name = "".join(kept).strip()
     return f"{role} ({name})" if name else role
 
 

@@ -102,7 +102,7 @@ async def test_one_huge_message_takes_only_a_share_of_one_run(start, how):
     report = (await rig.chat([*turns(1), *huge, user("Never mind")], id="c")).report
     assert len(rig.summariser.calls) <= 2
     assert list(report.shortened) == [2 + (how != "user")]
-    assert (report.folded, list(report.dropped)) == (True, [])
+    assert (report.fold_error, report.folded, list(report.dropped)) == ("", True, [])
 
 
 async def test_finished_runs_outlive_a_failed_one(rig):
@@ -177,3 +177,13 @@ async def test_the_summariser_is_told_who_spoke_and_reads_every_kind_of_text_par
 def test_a_back_off_does_not_grow_when_the_clock_steps_back():
     failed = Folding(id="f", since=10_000, seconds=5)
     assert [failed.left(now) for now in (10_002, 10_006, 10_000 - 3600)] == [3, 0, 0]
+
+
+@pytest.mark.parametrize("width", [120, 1000])
+async def test_a_round_of_very_many_results_takes_one_run(start, width):
+    rig = await start(window=8000)
+    rig.summariser.window, rig.summariser.listed = 8000, True
+    wide = [calls(*map(str, range(width))), *(result(str(n), words(400, n)) for n in range(width))]
+    report = (await rig.fit([user("go"), *wide, assistant("Done"), user("so")])).report
+    assert (report.fold_error, report.folded, list(report.dropped)) == ("", True, [])
+    assert len(rig.summariser.calls) <= 3

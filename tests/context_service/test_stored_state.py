@@ -292,3 +292,13 @@ async def test_retention_deletes_what_is_unused_but_never_a_clear_marker(start, 
     await eventually(expired, 30)
     assert await rig.summary(id="busy") == busy
     assert "QK-7731" not in all_text((await rig.fit(LONG, id="cleared")).messages)
+
+
+async def test_a_call_whose_request_is_cleared_while_it_waits_is_not_answered(rig):
+    rig.summariser.script(Say(labelled("RACED"), gate=(gate := Gate())))
+    racing = asyncio.create_task(rig.chat(LONG, id="c"))
+    await gate.reached()
+    await rig.clear(LONG, id="c")
+    gate.open()
+    assert await reason_of(racing) == "SUPERSEDED"
+    assert not rig.model.calls

@@ -37,7 +37,9 @@ async def test_all_that_the_user_said_since_the_last_reply_is_the_request(start,
 
 
 @pytest.mark.parametrize("with_tools", [True, False])
-@pytest.mark.parametrize("caption", [[], [{"type": "text", "text": "The screen now:"}]])
+@pytest.mark.parametrize(
+    "caption", [[], [{"type": "text", "text": f"The screen now: {words(60)}"}]]
+)
 async def test_a_task_outlives_screenshots_that_come_as_user_messages(
     start, compact, with_tools, caption
 ):

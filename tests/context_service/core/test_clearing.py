@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 from context_service.core.clearing import ClearMarker
 from context_service.core.notes import Notes
 from context_service.core.transcript import Outline, Transcript
-from tests.support.chats import assistant, conversation, system, turns, user
+from tests.support.chats import assistant, conversation, system, tool_rounds, turns, user
 
 CLEARED = turns(4, size=3)
 NEW = [user("new"), assistant("reply"), user("newer")]
@@ -58,3 +58,10 @@ def test_clearing_a_short_branch_keeps_the_long_one_cleared():
     marker = cleared(branch, earlier=cleared())
     assert visible(marker, [*branch, *NEW]) == NEW
     assert visible(marker, [*CLEARED, *NEW]) == NEW
+
+
+def test_a_new_chat_that_repeats_a_stock_line_or_a_call_by_chance_is_not_hidden():
+    marker = cleared([user("hi"), *tool_rounds(1), assistant("A plan"), user("ok"), *CLEARED])
+    marker = marker.following(transcript([user("2+2?")]))
+    fresh = [user("2+2?"), *tool_rounds(1), assistant("4"), user("ok"), *NEW[1:]]
+    assert visible(marker, fresh) == fresh
