@@ -18,6 +18,7 @@ from pleat.formats import prefixes
 from pleat.threads import Threads
 
 T = TypeVar("T")
+Spare = tuple[str, int, int]  # A model and its window, and the tokens that a prompt left of it.
 QUICK_BYTES = 32_000  # Reading and counting this much takes a few milliseconds.
 _QUICK_MESSAGES = 2500  # And so does a pass over this many.
 _OUTLINE_BYTES = 500  # For each message, with its note.
@@ -31,7 +32,7 @@ class Seen:
     """What one turn leaves for the next, which sends the same bytes and some more."""
 
     outline: Outline
-    spare: tuple[str, int, int] = ("", 0, 0)  # A model and window, and the tokens that were left.
+    spare: Spare = ("", 0, 0)
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Conversation:
     size: int  # In bytes,
     new: int  # and how many of them no earlier turn has read.
     seen: Seen
+    last_spare: Spare
 
     def __post_init__(self) -> None:
         marker = self.checkpoint.cleared
@@ -106,14 +108,24 @@ class Conversations:
         else:  # A Forget may come while the thread runs, so the fence is read first.
             fence = await self._store.fence()
             outline = await self._threads.run(scope, read)
-        seen = Seen(outline, last.spare)
+        seen = Seen(outline)
         self._seen.put(owner, data, seen, _OUTLINE_BYTES * (len(messages) + 1))
         whole = Transcript(messages, outline)
         key = Key.of(given, whole)
         checkpoint, later_fence = await self._store.load(key, whole)
         fence = later_fence if fence is None else fence
         return Conversation(
-            scope, given.id, key, whole, checkpoint, fence, self._store, len(data), new, seen
+            scope,
+            given.id,
+            key,
+            whole,
+            checkpoint,
+            fence,
+            self._store,
+            len(data),
+            new,
+            seen,
+            last.spare,
         )
 
     def workspace(self, key: Key) -> Workspace:

@@ -182,7 +182,7 @@ class Turn:
         given += sum(map(len, prompt.facts))
         if conversation.size + given <= QUICK_BYTES:
             return True
-        model, window, spare = conversation.seen.spare
+        model, window, spare = conversation.last_spare
         same = (model, window, limits.ceilings) == (prompt.model, limits.window, Ceilings())
         return same and conversation.new + given <= min(spare, QUICK_BYTES)
 

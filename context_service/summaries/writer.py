@@ -114,7 +114,8 @@ class Writer:
             )
         lines, truncated, covers, left = list[str](), list[int](), start, room
         for positions in reversed(list(self._transcript.rounds(start, self._fold.covers))):
-            more, cut, cost = self._round(positions, room)
+            # A few short messages are not worth a run of their own.
+            more, cut, cost = self._round(positions, left if left > room * 0.9 else room)
             if lines and cost > left:
                 break
             lines += more

@@ -1,10 +1,13 @@
 """Invariants that hold for generated conversations, through the service's own fitting loop."""
 
 import random
+import threading
+from unittest import mock
 
 import grpc
 import pytest
 
+from context_service.core.plan import plan
 from pleat.context.v1 import context_pb2 as context
 from tests.support import chats
 from tests.support.chats import all_text, as_dicts, words
@@ -133,3 +136,20 @@ async def test_a_valid_conversation_that_just_fits_is_unchanged(rig):
         fitted = await rig.fit(messages, window=size + 100, max_output_tokens=50)
         assert as_dicts(fitted.messages) == messages, seed
         assert fitted.report.tokens_before == size
+
+
+async def test_a_chat_that_grew_much_is_planned_off_the_loop_even_once_it_has_been_read(rig):
+    small = [*chats.turns(40, 400), chats.user("read")]
+    await rig.fit(small)
+    grown = [*small, chats.calls("c"), chats.result("c", words(50_000))]
+    await rig.summary(grown)
+    threads = []
+
+    def recorded(*arguments, **options):
+        threads.append(threading.current_thread())
+        return plan(*arguments, **options)
+
+    with mock.patch("context_service.turn.plan", recorded):
+        await rig.fit(grown)
+        await rig.fit([*grown, chats.assistant("Done"), chats.user("so")])
+    assert [thread is threading.current_thread() for thread in threads] == [False, True]

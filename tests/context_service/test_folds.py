@@ -169,8 +169,8 @@ async def test_a_tenant_that_fills_every_place_leaves_another_its_background_fol
 async def test_the_summariser_is_told_who_spoke_and_reads_every_kind_of_text_part(rig):
     said = {"role": "user", "name": "Ana", "content": [{"type": "input_text", "text": "Olives"}]}
     replied = assistant([{"type": "output_text", "text": "Noted down"}])
-    await rig.fit([said, replied, {**user("Figs"), "name": "Bo"}, *LONG[1:]])
-    expected = "user (Ana): Olives\nassistant: Noted down\nuser (Bo): Figs"
+    await rig.fit([said, replied, {**user("Figs"), "name": "रमा"}, *LONG[1:]])
+    expected = "user (Ana): Olives\nassistant: Noted down\nuser (रमा): Figs"
     assert expected in all_text(rig.summariser.calls[0].text)
 
 

@@ -263,9 +263,10 @@ async def test_compact_wins_over_a_background_fold(start, finished):
 
 
 @pytest.mark.parametrize("id_", ["c", ""])
-async def test_a_gateway_that_slides_its_own_window_stops_paying_for_folds(rig, id_):
+@pytest.mark.parametrize("opening", [[], turns(2, start=900)], ids=["slides", "keeps_first"])
+async def test_a_gateway_that_slides_its_own_window_stops_paying_for_folds(rig, id_, opening):
     for turn in range(12):
-        report = (await rig.fit([*turns(12, start=turn), user("now")], id=id_)).report
+        report = (await rig.fit([*opening, *turns(12, start=turn), user("now")], id=id_)).report
     assert len(rig.summariser.calls) <= 4
     assert "Send the whole transcript" in report.fold_error
     assert await rig.folds(result="suppressed") >= 8
