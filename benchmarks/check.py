@@ -52,14 +52,17 @@ def outcome(case: Case, response: pb.ProposeResponse) -> str:
 
 async def score(client: Client, cases: list[Case], verbose: bool) -> Counter[tuple[object, str]]:
     """Count outcomes by label. The cases run at once, so like questions follow each other."""
-    calls = (propose(client.using(user=json.dumps(case)[-120:]), case) for case in cases)
     scores: Counter[tuple[object, str]] = Counter()
-    for case, response in zip(cases, await asyncio.gather(*calls), strict=True):
+
+    async def run(number: int, case: Case) -> None:
+        response = await propose(client.using(user=str(number)), case)
         scores[case.get("true", case.get("relation")), outcome(case, response)] += 1
         scores["unchecked", ""] += any(not each.check for each in response.proposals)
         scores["tokens", ""] += response.check_cost.usage.input_tokens
         if verbose:
             print(outcome(case, response), case)
+
+    await asyncio.gather(*(run(number, case) for number, case in enumerate(cases)))
     return scores
 
 
