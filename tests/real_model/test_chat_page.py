@@ -31,6 +31,8 @@ async def test_a_chat_is_rejected_folded_answered_and_distilled(ollama, serve):
     models = {"utility_model": ollama | {"window": 32_768}}
     pleat = await serve("context", "distill", "gateway", models=models)
     async with chromium() as browser, watched_page(browser) as page:
+        # The date is in the prompt for proposals, and sways a tiny model.
+        await page.clock.set_fixed_time("2027-01-04T12:00:00Z")
         *history, question = long_chat()
         await open_chat(page, pleat.url, history)
         await send(page, question["content"], wait=False)
@@ -41,10 +43,11 @@ async def test_a_chat_is_rejected_folded_answered_and_distilled(ollama, serve):
         await expect(page.get_by_text("Summarised up to here")).to_be_visible()
         await expect(page.locator("#fullness")).to_contain_text("of 1,536 tokens")
 
-        # So small a model finds facts reliably only in a short chat.
+        # So small a model finds facts reliably only in a short chat, without its own rambling.
         await send(page, "/clear")
         await send(page, "I live in Leeds.", wait=False)
         await finished(page, PATIENCE)
+        await button(page.locator(".turn").last, "Delete").click()
         await button(page, "End chat").click()
         await finished(page, PATIENCE)
         await page.get_by_role("link", name="Review now").click()
