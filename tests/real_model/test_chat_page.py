@@ -27,9 +27,8 @@ def ollama():
 
 
 async def test_a_chat_is_rejected_folded_answered_and_distilled(ollama, serve):
-    # The settings overstate the window, so that Ollama has to reject the first attempt.
-    models = {"utility_model": ollama | {"window": 32_768}}
-    pleat = await serve("context", "distill", "gateway", models=models)
+    # Ollama lists no window until it has loaded the model, so the first attempt is too long.
+    pleat = await serve("context", "distill", "gateway", models={"utility_model": ollama})
     async with chromium() as browser, watched_page(browser) as page:
         # The date is in the prompt for proposals, and sways a tiny model.
         await page.clock.set_fixed_time("2027-01-04T12:00:00Z")
