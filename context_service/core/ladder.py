@@ -72,7 +72,7 @@ def fold_ahead(fit: Fit, step: Step, draft: Draft) -> Fold | None:
     newest = fit.checkpoint.newest_summary(fit.transcript)
     has_gap = draft.layout.cut > (newest.covers if newest else 0)
     due = has_gap or step.fold_is_due(draft, newest)
-    covers = step.fold_point(newest, keep_tail=False) if due else None
+    covers = step.fold_point(newest, keep_tail=False, ahead=True) if due else None
     return Fold.of(fit, newest, covers) if covers else None
 
 

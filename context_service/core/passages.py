@@ -29,7 +29,7 @@ _SENTENCE = re.compile(
     r".{20,200}? (?:\n|\},|[.!?]\s|[。！？]) | .{20,200} \s | .{1,200}", re.S | re.X
 )
 _WORD, _NAME = re.compile(r"\w{4,}", re.ASCII), re.compile("[0-9_]|[A-Za-z][A-Z]")
-_QUERY_LENGTH = 2000
+_QUERY_LENGTH = 12_000
 _LINE_TOKENS, _FENCE_TOKENS = 2, 7  # What a quote of one line adds, and one of several.
 _SMALLEST_PART = 40  # Tokens.
 _REPLY_LENGTH = 30  # A reply as short as "Yes" means something else each time that it is said.
@@ -46,10 +46,10 @@ _FAINT = 0.25  # A score below this share of a unique word's is no match at all.
 _RARE = 12  # Passages.
 _WEAK = 0.15  # A match below this share of the best is noise.
 _WHOLE = 2.5  # Characters for each token of room. A message up to that long is taken whole.
-_USER_MATCH = 2
+_USER_MATCH, _WORK_MATCH = 2, 3  # Beside the model's own words. Work is calls and results.
 _USERS_CHARACTERS = 1.2  # For each token of room: about a third of it.
 _MATCH_WORTH = 4
-_HALF_LIFE = 30  # In messages.
+_HALF_LIFE = 60  # In messages.
 _NEW_ENOUGH = 0.2  # The share of a passage that must be missing from the prompt.
 
 Mask = NDArray[np.bool_]  # For each position.
@@ -91,14 +91,15 @@ class Passages:
     def by_match(self, search: Search) -> tuple[list[Span], set[int]]:
         """Choose the passages that best match the request. Also return all positions that match."""
         rows, value = self._match(search)
-        position, _, start, end, role = rows.T
+        position, call, start, end, role = rows.T
         value[value < _WEAK * value.max(initial=0)] = 0
         # A message of a few paragraphs is best read whole, so its passages rise and fall together.
         whole = np.bincount(position, end - start)[position]
         is_short = (role != chat.ROLE_TOOL) & (whole <= search.tokens * _WHOLE)
         value = np.where(is_short, _best_of(position, value, len(search.digests))[position], value)
         is_best = (value > 0) & (value == value.max(initial=0))
-        value[role == chat.ROLE_USER] *= _USER_MATCH
+        value *= np.where(role == chat.ROLE_USER, _USER_MATCH, 1)
+        value *= np.where((role == chat.ROLE_TOOL) | (call != OWN_TEXT), _WORK_MATCH, 1)
         value /= np.where(is_best, 1, (np.where(is_short, whole, end - start) + 100) ** 0.35)
         return _choose(search, rows, value, _REPLY_LENGTH), set(position[value > 0].tolist())
 
@@ -137,7 +138,8 @@ class Passages:
 
     def _match(self, search: Search) -> tuple[Rows, Scores]:
         """Score each hidden passage, with a share of its neighbours' scores."""
-        request = dict.fromkeys(search.request[-8:], 1.0)
+        # A hidden part of the request, such as a long paste, is searched and is not the query.
+        request = {at: 1.0 for at in search.request[-8:] if not search.hidden[at]}
         last = zip(reversed(range(len(search.digests))), _RECENT, strict=False)
         recent = {
             at: search.recent * w for at, w in last if not (at in request or search.hidden[at])
@@ -181,8 +183,8 @@ class Passages:
         message = messages[position]
         for call, text in enumerate(sources(message), OWN_TEXT):
             is_speech = call == OWN_TEXT and message.role != chat.ROLE_TOOL
-            # Each part of a file is also found by the file's name.
-            subject = [] if is_speech else terms(label(messages, position, call))
+            # A passage is also found by its speaker's name, or by its call's, such as a file's.
+            subject = terms(message.name[:64] if is_speech else label(messages, position, call))
             for passage in _PASSAGE.finditer(text):
                 self._index.add(terms(passage[0]) + subject)
                 self._rows.extend((position, call, *passage.span(), message.role))
@@ -193,8 +195,8 @@ def _query(messages: Sequence[chat.Message], asked: dict[int, float]) -> dict[in
     weights: defaultdict[int, float] = defaultdict(float)
     for position, weight in asked.items():
         found = dict.fromkeys(terms(_ends(messages[position])))
-        # A long message has more terms, but should not have more say.
-        weight /= max(len(found) / 8, 1) ** 0.5
+        # A long message has more terms, but should not have much more say.
+        weight /= min(max(len(found) / 8, 1) ** 0.5, 3)
         for term in found:
             weights[term] += weight
     return weights

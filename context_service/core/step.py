@@ -16,7 +16,7 @@ from context_service.core.shorten import SMALLEST, UNCUT
 from context_service.core.transcript import Item
 
 # Shares of the room that is free for history:
-LOW_WATER, HIGH_WATER = 0.6, 0.85
+LOW_WATER, HIGH_WATER = 0.65, 0.85
 TAIL = 0.3  # The newest messages, which a fold leaves as they are.
 _RECENT = 0.15  # What the last few results can count on.
 _WHOLE = 0.8  # Up to this they stay whole.
@@ -73,12 +73,21 @@ class Step:
         assert least
         return self._filled(least, None)
 
-    def fold_point(self, summary: Summary | None, *, keep_tail: bool) -> int | None:
-        """Count the messages that the next summary should cover. None if it would gain little."""
+    def fold_point(
+        self, summary: Summary | None, *, keep_tail: bool, ahead: bool = False
+    ) -> int | None:
+        """Count the messages that the next summary should cover. None if it would gain little.
+
+        One that is written `ahead` stops before the last few results, since some callers mask each
+        result a few turns later, and that edit would waste the summary.
+        """
         budget, start = self._fit.budget, summary.covers if summary else 0
         if budget.for_summary < _SMALLEST_SUMMARY:
             return None
         tail = self._tail(start, self._tail_room(summary, TAIL) if keep_tail else 0)
+        recent = range(max(start, self._end - _RECENT_MESSAGES), self._end)
+        if ahead and self._transcript.results(recent):
+            tail = max(start, self._transcript.boundary(recent.start))
         beside = budget.limit - self._fixed(None) - budget.for_summary // 2 - _WRAPPING
         covers = max(min(tail, self._last_two(start)), self._tail(start, beside, tight=True))
         price = budget.for_summary // 2 + _WRAPPING + budget.limit // 20

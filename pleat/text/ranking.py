@@ -29,6 +29,7 @@ _RUNS = regex.compile(rf"(?V1)([{_UNSPACED}]+)|([\w--[{_UNSPACED}]]+)")
 _HAN = regex.compile(r"\p{Han}")
 _NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _ACCENTS = re.compile("[\u0300-\u036f]")
+_ESCAPES = re.compile(r"(?:\\++u[0-9a-fA-F]{4})++|\\++[nrt]?")
 _LONGEST_WORD = 48
 _STEMMERS = {
     "ARABIC": "arabic",
@@ -60,9 +61,11 @@ def stems(text: str) -> list[str]:
 
 def plain(text: str) -> str:
     """Return the text in lower case, with no accents and no variant forms such as full width."""
+    text = _unescaped(text)
     if text.isascii():
         return text.lower()
     letters = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    letters = letters.replace("\u064a", "\u06cc").replace("\u0643", "\u06a9")  # Persian has both.
     return unicodedata.normalize("NFC", letters).lower()
 
 
@@ -176,9 +179,24 @@ def _look_up(
     return term, segment[np.arange(len(term)) + (starts - counts.cumsum() + counts)[term]]
 
 
+def _unescaped(text: str) -> str:
+    """Undo JSON's escapes, which hide other scripts and join an `n` to each line's first word."""
+    if "\\" not in text or not ('"' in text or "\\u" in text):
+        return text
+    return _ESCAPES.sub(_meaning, text)
+
+
+def _meaning(escapes: re.Match[str]) -> str:
+    digits = escapes[0].replace("\\", "")
+    if digits.startswith("u"):
+        return bytes.fromhex(digits.replace("u", "")).decode("utf-16-be", "replace")
+    # After a doubled backslash, as in a Windows path, the letter starts a word.
+    return " " if (len(escapes[0]) - len(digits)) % 2 else f" {digits}"
+
+
 def _words(text: str) -> list[bytes]:
     # Splitting bytes is several times faster than a pattern. `_stems` splits what is not ASCII.
-    return text.encode(errors="replace").translate(_TO_SPACES).split()
+    return _unescaped(text).encode(errors="replace").translate(_TO_SPACES).split()
 
 
 def _stems(word: bytes) -> Iterator[str]:

@@ -53,6 +53,12 @@ async def test_nothing_is_recalled_for_words_that_no_message_or_every_message_ha
     assert not fitted.report.recalled
 
 
+async def test_a_paste_that_cannot_fit_is_searched_for_the_question_after_it(rig):
+    paragraphs = [words(80, n) for n in range(100)]
+    paragraphs[50] = ADVICE
+    assert ADVICE in block("recall", await rig.fit([user("\n\n".join(paragraphs)), QUESTION]))
+
+
 async def test_the_users_own_words_stay_when_nothing_asks_for_them(rig):
     rule = "Never suggest anything with peanuts."
     later = [each for n in range(20) for each in (user(f"More, {n}"), assistant(words(300, n)))]

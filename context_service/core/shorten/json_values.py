@@ -18,6 +18,7 @@ _WRAPPER = 300  # JSON may have this much text on each side, such as markers or 
 _START = re.compile(r"^[\s\ufeff]*[\[{]", re.MULTILINE)
 _SMALL_VALUE = 120
 _DEEPEST = 12  # Each level reads its text again.
+_NESTED = 6  # Where JSON inside a string starts, so that only one such level is read.
 _MOST_TINY_VALUES = 500_000  # Each value costs about 100 bytes of memory.
 _TRIES = 3
 _COLUMNS = 24
@@ -27,7 +28,7 @@ _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def shorten_json(text: str, cap: int, focus: Focus) -> str | None:
+def shorten_json(text: str, cap: int, focus: Focus, depth: int = 0) -> str | None:
     """Return about `cap` characters of a JSON array or object, or None if the text is not one."""
     opening = _START.search(text, 0, _WRAPPER)
     if not opening:
@@ -38,7 +39,7 @@ def shorten_json(text: str, cap: int, focus: Focus) -> str | None:
         value = msgspec.json.format(text[start:stop], indent=-1)
         room = max(cap - len(text) + stop - start, cap // 2)
         note = _REFORMATTED if len(value) < stop - start else ""
-        return text[:start] + _cut(value, room, focus, 0, note) + text[stop:]
+        return text[:start] + _cut(value, room, focus, depth, note) + text[stop:]
     except (msgspec.DecodeError, RecursionError):
         return None
 
@@ -52,7 +53,8 @@ def _cut(value: str, cap: int, focus: Focus, depth: int, note: str = "") -> str:
         length = len(text)
         for _ in range(_TRIES):  # Escapes may be denser in what is kept than in the whole.
             length = length * cap // len(value)
-            value = _string(shorten_lines(text, length, focus))
+            inner = shorten_json(text, length, focus, _NESTED) if depth < _NESTED else None
+            value = _string(inner or shorten_lines(text, length, focus))
             if is_within(len(value), cap):
                 break
         return value

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, pairwise, zip_longest
+from itertools import accumulate, chain, pairwise, zip_longest
 
 from context_service.core.shorten.worth import NOTICE_LENGTH, Focus, select, shape
 
@@ -13,6 +14,7 @@ _END = 200  # Each end keeps this much, so that markers around untrusted text st
 _NOT_WORTH_CUTTING = 80  # A notice would take as much room as it frees.
 _MOST_ROWS = 1_000_000
 _COLUMNS = 12
+_FIELD = re.compile(r"""\b([^\W\d]\w{0,40}+)['"]?[:=>] ?['"]?([\w.-]{1,40}+)""")
 _JOINER = "\u200d"
 
 
@@ -38,7 +40,7 @@ def shorten_lines(text: str, cap: int, focus: Focus) -> str:
     if room < 3 * NOTICE_LENGTH or is_within(len(text), cap):
         return keep_ends(text, cap)
 
-    rows = _rows(len(text), room).findall(text, start, stop)
+    rows = list(filter(None, _rows(len(text), room).findall(text, start, stop)))
     lengths = list(map(len, rows))
     kept = select(lengths, focus.worth(rows, _columns), room, partial(_decay, rows))
     offsets = list(accumulate(lengths, initial=start))
@@ -47,11 +49,12 @@ def shorten_lines(text: str, cap: int, focus: Focus) -> str:
 
 
 def _rows(length: int, room: int) -> re.Pattern[str]:
-    """Return a pattern for a line, or for some sentences of a line that is too long to keep."""
+    """Return a pattern for a line, or for a few records or sentences of one that is too long."""
     longest = min(1 << (room // 3).bit_length(), 2048)
     least = length // _MOST_ROWS  # Tiny lines are grouped, to bound the memory.
     return re.compile(
         rf"""(?s:.{{{least}}})? (?: .{{0,{longest}}}+ (?:\n{{1,8}}|\Z)
+                                  | .{{20,{min(longest, 256)}}} (?:\}},|</\w+>(?=<\w))
                                   | .{{20,{longest}}} (?:[.!?]\ |[。！？])
                                   | .{{20,{longest}}} [\ ,]
                                   | .{{1,{longest}}} )""",
@@ -59,17 +62,27 @@ def _rows(length: int, room: int) -> re.Pattern[str]:
     )
 
 
-def _columns(rows: Sequence[str]) -> Iterable[Sequence[str]]:
-    """Split the rows of a table or of a log into columns."""
+def _columns(rows: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Split the rows of a table or of a log into columns, and add one for their odd fields."""
     sample = rows[:: max(len(rows) // 10, 1)]
-    for separator in "\t|,":
-        if sum(row.count(separator) >= 2 for row in sample) >= 0.8 * len(sample):
-            return zip_longest(*(row.split(separator, _COLUMNS) for row in rows), fillvalue="")
+    if 2 * sum(bool(_FIELD.search(row)) for row in sample) > len(sample):
+        yield _odd_fields(rows)
+    separators = [s for s in "\t|," if sum(r.count(s) >= 2 for r in sample) >= 0.8 * len(sample)]
     # The lines of a log start alike, or end alike.
     starts, ends = {shape(row[:4]) for row in sample}, {shape(row[-5:]) for row in sample}
-    if min(len(starts), len(ends)) <= 2:
-        return zip_longest(*(row.split(None, _COLUMNS) for row in rows), fillvalue="")
-    return ()
+    if separators or min(len(starts), len(ends)) <= 2:
+        separator = separators[0] if separators else None
+        yield from zip_longest(*(row.split(separator, _COLUMNS) for row in rows), fillvalue="")
+
+
+def _odd_fields(rows: Sequence[str]) -> list[str]:
+    """Give each row's rare value for a key with few values, as in YAML, XML or `key=value`."""
+    fields = list(map(_FIELD.findall, rows))
+    counts = Counter(chain.from_iterable(fields))
+    uses = Counter(key for key, _ in chain.from_iterable(fields))
+    values = Counter(key for key, _ in counts)
+    odd = {(k, v) for (k, v), n in counts.items() if 10 * max(n, values[k]) <= uses[k]}
+    return [next((value for key, value in row if (key, value) in odd), "") for row in fields]
 
 
 def _decay(rows: Sequence[str], origin: int, index: int) -> float:
@@ -77,6 +90,8 @@ def _decay(rows: Sequence[str], origin: int, index: int) -> float:
     upper, lower = rows[index - 1 : index + 1] if index > origin else rows[index : index + 2]
     if not upper.endswith("\n") or (index > origin and _indent(lower) > _indent(rows[origin])):
         return 0.95  # The rest of a long line, a function's body or a stack trace.
+    if index < origin and _indent(lower):
+        return 0.85  # Towards the line that opens the record or the function.
     return 0.3 if upper.endswith("\n\n") or shape(upper) == shape(lower) else 0.7
 
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 from pleat.text.ranking import plain, stems
 
@@ -14,6 +15,7 @@ Columns = Callable[[Sequence[str]], Iterable[Sequence[str]]]
 NOTICE_LENGTH = 32
 # A word that occurs in one row alone is worth 1. Rows at the ends fill the room that is left.
 _END_WORTH, _END_DECAY = 0.15, 0.99
+_SIGN = 0.6  # What a lone failure or odd row is worth.
 _FAILURES = (
     *("error", "exception", "fail", "fatal", "panic", "traceback", "denied", "timed out", "warn"),
     *("not ok", "✗", "✕", "erreur", "fehler", "ошибк", "错误", "失败", "エラー"),
@@ -52,15 +54,16 @@ class Focus:
 
 def _worth(rows: Sequence[str], focus: Focus, columns: Columns) -> dict[int, float]:
     """Score the rows that match the focus, report a failure or differ from their neighbours."""
-    worth: dict[int, float] = {}
     holding = _searcher(rows)
-    signs = (1, _matching(holding, focus)), (0.6, _failed(holding)), (0.6, _odd(rows, columns))
-    for weight, groups in signs:
-        for group in groups:
-            # What many rows have in common tells none of them apart.
-            if len(group) <= max(len(rows) // 3, 1):
-                for index in group:
-                    worth[index] = worth.get(index, 0) + weight * len(group) ** -0.5
+    # Each word adds to a row's worth, but a row that is odd in many columns is odd only once.
+    worth: dict[int, float] = {}
+    for group in sorted(_odd(rows, columns), key=len, reverse=True):
+        worth |= dict.fromkeys(group, _SIGN * len(group) ** -0.5)
+    for weight, groups in (1, _matching(holding, focus)), (_SIGN, _failed(holding)):
+        # What many rows have in common tells none of them apart.
+        for group in (each for each in groups if len(each) <= max(len(rows) // 3, 1)):
+            for index in group:
+                worth[index] = worth.get(index, 0) + weight * len(group) ** -0.5
     return worth
 
 
@@ -161,4 +164,5 @@ def _odd(rows: Sequence[str], columns: Columns) -> Iterator[list[int]]:
                 for index, value in enumerate(column, start) if rare else ():
                     if value in rare:
                         rare[value].append(index)
-                yield from rare.values()
+                # Where many values are rare, none of them is remarkable.
+                yield from rare.values() if len(rare) <= 3 else [list(chain(*rare.values()))]

@@ -62,6 +62,17 @@ def test_the_turn_that_matches_is_recalled_with_its_answer(question, answer, req
     assert f"user: {question}\nassistant: {answer}" in choose(history, request_)
 
 
+def test_a_speakers_name_finds_their_words():
+    history = [{"role": "user", "name": "Priya", "content": "Tuesday suits."}, *small_talk(40)]
+    assert "user (Priya): Tuesday suits." in choose(history, "What did Priya say?")
+
+
+def test_a_question_in_the_middle_of_a_long_message_is_searched_for():
+    padding = " ".join(f"note{n}" for n in range(300))
+    history = [*talk("The ferry leaves at nine."), *small_talk(40)]
+    assert "at nine" in choose(history, f"{padding} When is the ferry? {padding}")
+
+
 def test_a_bare_yes_is_recalled_although_the_prompt_holds_another():
     history = [*talk("Is the cake free of nuts?", "Yes."), *small_talk(40), *talk("Ready?", "Yes.")]
     assert "nuts?\nassistant: Yes." in choose(history, "Any nuts in it?")

@@ -144,6 +144,34 @@ def test_the_row_that_was_asked_for_and_the_odd_row_out_survive(change, focus, c
     assert cap * 0.8 < len(short) < cap * 1.1
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        repr,
+        lambda rows: json.dumps({"content": [{"type": "text", "text": json.dumps(rows)}]}),
+        lambda rows: "".join(
+            "-" + "".join(f" {k}: {v}\n " for k, v in r.items())[:-1] for r in rows
+        ),
+        lambda rows: "".join(
+            f"<o><id>{r['id']}</id><state>{r['status']}</state></o>" for r in rows
+        ),
+    ],
+    ids=["Python", "JSON in JSON", "YAML", "XML"],
+)
+def test_the_odd_row_out_survives_in_other_notations(written):
+    rows = orders()
+    rows[317]["status"] = "held"
+    short = shortened(written(rows), 2000)
+    assert "held" in short
+    assert "1317" in short
+
+
+def test_the_row_that_was_asked_for_is_found_behind_escapes():
+    rows = orders()
+    rows[317]["customer"] = "王小明"
+    assert rows[317] in json.loads(shortened(json.dumps(rows), 900, "王小明买了什么？"))
+
+
 def test_json_between_markers_stays_json_between_them():
     lines = shortened(f"<untrusted>\n{json.dumps(orders())}\n</untrusted>", 900).split("\n")
     assert (lines[0], json.loads(lines[1])[0], lines[2]) == (
