@@ -22,7 +22,7 @@ T = TypeVar("T")
 MIGRATIONS = Path(__file__).parent / "migrations"
 NAMED = "id:"
 _OPENING = 3  # The fewest messages by which a conversation with no id is found.
-_NAMES = 4
+_NAMES = 6
 _BATCH = 200
 
 conversations = sa.Table(
@@ -66,15 +66,15 @@ class Key(NamedTuple):
 
     @classmethod
     def of(cls, conversation: chat.Conversation, transcript: Transcript) -> "Key":
-        """With no id, a chat is named by its messages up to the last power of two.
+        """With no id, a chat is named by its first 4, 6, 8, 12, 16, 24… messages, as many as it has.
 
         So chats that open alike soon part, and a chat finds its earlier names as it grows.
         """
         scope = conversation.scope
         if conversation.id:
             return cls.named(scope, conversation.id)
-        powers = [1 << n for n in range(len(transcript).bit_length() - 1, 1, -1)]
-        lengths = [*powers[: _NAMES - 1], _OPENING]
+        marks = (m << n for n in range(len(transcript).bit_length(), 0, -1) for m in (3, 2))
+        lengths = [*[mark for mark in marks if mark <= len(transcript)][: _NAMES - 1], _OPENING]
         names = tuple([f"content:{transcript.digest(length).hex()}" for length in lengths])
         return cls(scope.tenant, scope.user, names)
 

@@ -178,10 +178,8 @@ class Transcript(Sequence[chat.Message]):
 
     @cached_property
     def _secrets(self) -> tuple[Redactor, dict[int, str]]:
-        redactor, changed, no_speech = Redactor(), {}, chat.Message(role=TOOL)
+        redactor, changed = Redactor(), {}
         for index, message in enumerate(self.messages):
-            for call in message.tool_calls:
-                redactor.read(no_speech, call.arguments)
             if (redacted := redactor.read(message, text := text_of(message))) is not text:
                 changed[index] = redacted
         return redactor, changed

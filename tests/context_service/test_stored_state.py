@@ -228,6 +228,19 @@ async def test_a_password_in_a_calls_arguments_is_known_when_it_is_repeated(rig)
     assert "Zx81kQ77p" not in rig.summariser.calls[0].text + str(report)
 
 
+@pytest.mark.parametrize(
+    "told",
+    [
+        [user("Log in"), calls("c", question="What is your password?"), result("c", "Zq8x7Lm2pw")],
+        [user("here is my password"), user("Zq8x7Lm2pw")],
+        [user("Zq8x7Lm2pw"), user("that is my password")],
+    ],
+)
+async def test_a_password_is_known_by_the_message_before_or_after_it(rig, told):
+    report = (await rig.fit([*told, assistant("Thanks"), *LONG])).report
+    assert "Zq8x7Lm2pw" not in rig.summariser.calls[0].text + str(report)
+
+
 @pytest.mark.parametrize("target", [{"conversation_id": "c"}, {"whole_user": True}])
 async def test_forget_overtakes_a_call_whose_conversation_has_no_row_yet(
     start, database_url, target

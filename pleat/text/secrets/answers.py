@@ -64,6 +64,17 @@ def secrets_answering(question: str, reply: str) -> list[str]:
     return [secret for secret in found if secret]
 
 
+def secrets_named_by(remark: str, earlier: str) -> list[str]:
+    """Return the earlier message if it is one mixed word, and the remark calls it a secret."""
+    names_one = len(remark) < 60 and _names_a_secret(remark.encode(errors="replace"))
+    word = earlier.strip()
+    return (
+        [word]
+        if names_one and _MIXED_WORD.fullmatch(word) and not _NOT_A_PASSWORD.search(word)
+        else []
+    )
+
+
 def _opening(question: str, text: str, *, introduced: bool) -> Iterator[str]:
     """Yield the secret with which the text opens.
 

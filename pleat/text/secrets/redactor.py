@@ -7,11 +7,12 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.text.secrets import rules, words
-from pleat.text.secrets.answers import question_in, secrets_answering
+from pleat.text.secrets.answers import question_in, secrets_answering, secrets_named_by
 from pleat.text.secrets.rules import Span
 
 REDACTED = "[secret]"
 _ECHO_BYTES = range(4, 257)
+_QUESTION = re.compile(r'"([^"]{1,300}[?？])"')  # A JSON string.
 _PIECE = re.compile(rb"[\w+/.%-]{12,256}")
 
 
@@ -36,21 +37,23 @@ class Redactor:
     def __init__(self) -> None:
         self._echoes = _Echoes()
         self._question = ""  # The open request for a secret.
+        self._through_tool = False
+        self._last_said = ""  # By the user, if nobody has replied yet.
 
     def read(self, message: chat.Message, text: str) -> str:
         """Learn the secrets in the next message's text, and return it without them."""
         data = _encoded(text)
         spans = rules.find(data)
-        if message.role == chat.ROLE_USER:
-            answers = secrets_answering(self._question, text) if self._question else ()
-            for answer in map(_encoded, answers):
+        # An agent may put its question to the user through a tool, whose result is the answer.
+        answers = message.role == (chat.ROLE_TOOL if self._through_tool else chat.ROLE_USER)
+        if answers and self._question:
+            for answer in map(_encoded, secrets_answering(self._question, text)):
                 if (start := data.find(answer)) >= 0:
                     spans.append((start, start + len(answer)))
-            # The user may announce a secret too: "Here is my password:".
-            announces = text.rstrip()[-3:].endswith((":", " is"))
-            self._question = question_in(text) if announces else "" if spans else self._question
-        elif message.role == chat.ROLE_ASSISTANT and text:
-            self._question = question_in(text)
+        if message.role == chat.ROLE_USER:
+            self._heard(text, answered=bool(spans))
+        elif message.role == chat.ROLE_ASSISTANT:
+            self._asked(text, [call.arguments for call in message.tool_calls])
         if spans:
             self._echoes.add(data[start:end] for start, end in spans)
         return _replaced(text, data, [*spans, *self._echoes.find(data)])
@@ -63,6 +66,27 @@ class Redactor:
     def holds_secret(self, text: str) -> bool:
         """Tell whether the text holds a secret, or the mark of one that was redacted."""
         return REDACTED in self.redact(text)
+
+    def _heard(self, text: str, *, answered: bool) -> None:
+        """Note a user's own announcement of a secret, just before it or just after."""
+        if not answered and self._last_said:
+            self._echoes.add(map(_encoded, secrets_named_by(text, self._last_said)))
+        announces = text.rstrip()[-3:].endswith((":", " is")) or (len(text) < 60 and not answered)
+        still_open = "" if answered or self._through_tool else self._question
+        self._question = (announces and question_in(text)) or still_open
+        self._through_tool, self._last_said = False, text[:200]
+
+    def _asked(self, text: str, arguments: list[str]) -> None:
+        """Note the assistant's question, and learn the secrets in its calls' arguments."""
+        through_tool = ""
+        for each in arguments:
+            data = _encoded(each)
+            if spans := rules.find(data):
+                self._echoes.add(data[start:end] for start, end in spans)
+            through_tool = through_tool or question_in(" ".join(_QUESTION.findall(each[:1000])))
+        if text or through_tool or self._through_tool:
+            self._question = through_tool or question_in(text)
+        self._through_tool, self._last_said = bool(through_tool), ""
 
 
 class _Echoes:
