@@ -136,7 +136,8 @@ class Fit:
 
     def truncated(self, layout: Layout) -> list[int]:
         """List the positions of the results that have lost more than their white space."""
-        return [position for position, cap in layout.caps.items() if cap < UNCUT]
+        caps = ((position, cap) for position, cap in layout.caps.items() if cap < UNCUT)
+        return [p for p, cap in caps if self.item(p, cap, layout.length).rewritten is not None]
 
     def summary_in(self, layout: Layout) -> Summary | None:
         return next((s for s in self.checkpoint.summaries if s.at == layout.summary_at), None)

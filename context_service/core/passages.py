@@ -29,6 +29,7 @@ _SENTENCE = re.compile(
     r".{20,200}? (?:\n|\},|[.!?]\s|[。！？]) | .{20,200} \s | .{1,200}", re.S | re.X
 )
 _WORD, _NAME = re.compile(r"\w{4,}", re.ASCII), re.compile("[0-9_]|[A-Za-z][A-Z]")
+_MOST_TERMS = 6_000_000  # Of one text, so that its index stays small enough to keep.
 _QUERY_LENGTH = 12_000
 _LINE_TOKENS, _FENCE_TOKENS = 2, 7  # What a quote of one line adds, and one of several.
 _SMALLEST_PART = 40  # Tokens.
@@ -185,9 +186,12 @@ class Passages:
             is_speech = call == OWN_TEXT and message.role != chat.ROLE_TOOL
             # A passage is also found by its speaker's name, or by its call's, such as a file's.
             subject = terms(message.name[:64] if is_speech else label(messages, position, call))
+            left = _MOST_TERMS
             for passage in _PASSAGE.finditer(text):
-                self._index.add(terms(passage[0]) + subject)
+                self._index.add(found := terms(passage[0]) + subject)
                 self._rows.extend((position, call, *passage.span(), message.role))
+                if (left := left - len(found)) < 0:
+                    break
 
 
 def _query(messages: Sequence[chat.Message], asked: dict[int, float]) -> dict[int, float]:

@@ -54,7 +54,9 @@ def model(request):
 
 
 async def test_an_overflow_is_recovered_and_the_window_is_kept(serve, model):
-    pleat = await serve("context", models={"m": model | {"window": 32_768}})
+    # On its own wire Ollama would be asked for the settings' window, and would not overflow.
+    too_high = {} if model["model"].startswith("ollama_chat/") else {"window": 32_768}
+    pleat = await serve("context", models={"m": model | too_high})
     prompt = {"model": "m", "conversation_id": "trip", "max_output_tokens": 40}
     stream = pleat.client.chat(long_chat(), params={"temperature": 0}, **prompt)
     *events, reply = [event async for event in stream]
@@ -66,7 +68,7 @@ async def test_an_overflow_is_recovered_and_the_window_is_kept(serve, model):
         )
     print(reply.message["content"], reply.report.costs[-1].usage)
 
-    assert (first.window, first.tokens_after) == (32_768, first.tokens_before)
+    assert first.window > first.tokens_after == first.tokens_before > WINDOW
     assert last.rejection == context.REJECTION_KIND_CONTEXT_FULL
     assert (last.window, last.window_source) == (WINDOW, context.WINDOW_SOURCE_LEARNED)
     # So tiny a model sometimes rambles until its summary is cut off, and that must be reported.

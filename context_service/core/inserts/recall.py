@@ -15,6 +15,7 @@ from context_service.core.fit import Fit, Quoted
 from context_service.core.inserts.insert import Block, Insert, Place
 from context_service.core.passages import Mask, Search, lines_of
 from context_service.core.quotes import Span, quote, sources, texts
+from context_service.core.shorten import UNCUT
 from context_service.core.transcript import TOOL, USER, Item
 from pleat.text.tags import tagged
 
@@ -98,7 +99,7 @@ class Recall(Insert):
 
     def _most(self, layout: Layout) -> int:
         fit, is_agent = self.fit, _is_agent(self.fit, self._end(layout))
-        if not (fit.recall and (layout.cut or fit.truncated(layout))):
+        if not (fit.recall and (layout.cut or min(layout.caps.values(), default=UNCUT) < UNCUT)):
             return 0
         return _tokens(fit, _AGENTS_RECALL if is_agent else _RECALL)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, chain, pairwise, zip_longest
 
-from context_service.core.shorten.worth import NOTICE_LENGTH, Focus, select, shape
+from context_service.core.shorten.worth import NOTICE_LENGTH, RARE, Focus, select, shape
 
 SMALLEST = 480  # The cap that leaves little but the two ends.
 _END = 200  # Each end keeps this much, so that markers around untrusted text stay whole.
@@ -76,12 +76,11 @@ def _columns(rows: Sequence[str]) -> Iterator[Sequence[str]]:
 
 
 def _odd_fields(rows: Sequence[str]) -> list[str]:
-    """Give each row's rare value for a key with few values, as in YAML, XML or `key=value`."""
+    """Give each row's value that is rare for its key, as in YAML, XML or `key=value`."""
     fields = list(map(_FIELD.findall, rows))
     counts = Counter(chain.from_iterable(fields))
-    uses = Counter(key for key, _ in chain.from_iterable(fields))
-    values = Counter(key for key, _ in counts)
-    odd = {(k, v) for (k, v), n in counts.items() if 10 * max(n, values[k]) <= uses[k]}
+    commonest = {key: times for (key, _), times in reversed(counts.most_common())}
+    odd = {field for field, times in counts.items() if RARE * times <= commonest[field[0]]}
     return [next((value for key, value in row if (key, value) in odd), "") for row in fields]
 
 

@@ -13,6 +13,7 @@ from pleat.text.ranking import plain, stems
 Columns = Callable[[Sequence[str]], Iterable[Sequence[str]]]
 
 NOTICE_LENGTH = 32
+RARE = 8  # A value is rare if another is this many times as common.
 # A word that occurs in one row alone is worth 1. Rows at the ends fill the room that is left.
 _END_WORTH, _END_DECAY = 0.15, 0.99
 _SIGN = 0.6  # What a lone failure or odd row is worth.
@@ -159,8 +160,9 @@ def _odd(rows: Sequence[str], columns: Columns) -> Iterator[list[int]]:
                 few = 4
             counts = Counter(column)
             if 1 < len(counts) <= few:
+                most = max(counts.values()) // RARE
                 rare: dict[str, list[int]]
-                rare = {value: [] for value, times in counts.items() if times * 10 <= len(column)}
+                rare = {value: [] for value, times in counts.items() if times <= most}
                 for index, value in enumerate(column, start) if rare else ():
                     if value in rare:
                         rare[value].append(index)
