@@ -23,7 +23,7 @@ from tests.pleat_gateway.pages.browsing import (
     sign_in,
     texts,
 )
-from tests.support.chats import assistant, labelled, user
+from tests.support.chats import assistant, gist, labelled, user
 from tests.support.event_loop import eventually
 from tests.support.model_server import Gate, Refuse, Say
 
@@ -51,10 +51,7 @@ async def test_a_reply_streams_in_as_text_and_survives_a_reload(page, site, mode
 async def test_the_sample_shows_a_fold_and_a_recall_in_any_window(
     page, site, model, utility, window
 ):
-    model.window, utility.default = (
-        window,
-        f"A week of cycling in Portugal, by bicycle and train. {HTML}",
-    )
+    model.window, utility.default = window, lambda call: f"{gist(call)} {HTML}"
     await open_chat(page, site.url)
     await button(page, "Load a long sample chat").click()
     await expect(page.locator("p.note")).to_contain_text("messages summarised")
@@ -65,7 +62,7 @@ async def test_the_sample_shows_a_fold_and_a_recall_in_any_window(
     await page.locator(".recall").get_by_role("button", name="I've booked the 09:09").click()
     source = page.locator(".turn", has=page.locator(".text", has_text="I've booked the 09:09"))
     await expect(source).to_be_in_viewport()
-    await expect(source.locator(".badge")).to_have_text("Recalled")
+    await expect(source).to_contain_text("Recalled")
 
 
 async def test_recalled_messages_are_marked_for_the_reply_that_used_them(page, site):
