@@ -26,6 +26,11 @@ class Timer(Client):
         self.at_stub: list[float] = []
         self._times: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
 
+    def using(self, **changes: Any) -> "Timer":
+        other = super().using(**changes)
+        other.at_stub = self.at_stub
+        return other
+
     async def time(self, name: str, call: Awaitable[Any]) -> Any:
         start = time.perf_counter()
         result = await call
