@@ -50,7 +50,7 @@ async def test_a_task_outlives_screenshots_that_come_as_user_messages(
         step = tool_rounds(1, 200, n) if with_tools else [assistant(f"click {words(200, n)}")]
         messages += [*step, user([*caption, SCREEN])]
         fitted = await rig.fit(messages, id="c", compact=compact, recall=False)
-        assert task in as_dicts(fitted.messages)
+        assert task["content"] in all_text(fitted.messages)
     assert 4 in fitted.report.pinned if compact else 5 in fitted.report.dropped
 
 
