@@ -32,6 +32,7 @@ _WORD, _NAME = re.compile(r"\w{4,}", re.ASCII), re.compile("[0-9_]|[A-Za-z][A-Z]
 _MOST_TERMS = 6_000_000  # Of one text, so that its index stays small enough to keep.
 _QUERY_LENGTH = 12_000
 _LINE_TOKENS, _FENCE_TOKENS = 2, 7  # What a quote of one line adds, and one of several.
+_GAP_TOKENS, _LEAST_GAP = 4, 80  # A shorter run of characters is not worth leaving out.
 _SMALLEST_PART = 40  # Tokens.
 _REPLY_LENGTH = 30  # A reply as short as "Yes" means something else each time that it is said.
 _MISSES = 8  # The choice ends after this many passages did not fit.
@@ -47,11 +48,10 @@ _FAINT = 0.25  # A score below this share of a unique word's is no match at all.
 _RARE = 12  # Passages.
 _WEAK = 0.15  # A match below this share of the best is noise.
 _WHOLE = 2.5  # Characters for each token of room. A message up to that long is taken whole.
-_USER_MATCH, _WORK_MATCH = 2, 3  # Beside the model's own words. Work is calls and results.
-_USERS_CHARACTERS = 1.2  # For each token of room: about a third of it.
+_USER_MATCH, _WORK_MATCH = 2, 6  # Beside the model's own words. Work is calls and results.
+_USERS_CHARACTERS = 0.8  # For each token of room: about a quarter of it.
 _MATCH_WORTH = 4
 _HALF_LIFE = 60  # In messages.
-_NEW_ENOUGH = 0.2  # The share of a passage that must be missing from the prompt.
 
 Mask = NDArray[np.bool_]  # For each position.
 Rows = NDArray[np.int32]  # For each passage, its span and then its message's role.
@@ -207,7 +207,7 @@ def _query(messages: Sequence[chat.Message], asked: dict[int, float]) -> dict[in
 
 
 def _choose(search: Search, rows: Rows, value: Scores, may_repeat: int = 0) -> list[Span]:
-    """Take the best passages that fit, but none whose lines are mostly in the prompt already.
+    """Take the best passages that fit, without the lines that the prompt has already.
 
     Messages of up to `may_repeat` characters are taken even so.
     """
@@ -223,31 +223,53 @@ def _choose(search: Search, rows: Rows, value: Scores, may_repeat: int = 0) -> l
     for row in best_first:
         span = Span(*rows[row, :4].tolist())
         whole = source_at(span.position, span.call)
-        words = whole[span.start : span.end]
-        lines = set(map(str.strip, words.split("\n")))
-        new = [line for line in lines if hash(line) not in seen]
-        is_new = sum(map(len, new)) > _NEW_ENOUGH * sum(map(len, lines))
-        if not is_new and len(whole) > may_repeat:
+        is_speech = span.call == OWN_TEXT and rows[row, 4] != chat.ROLE_TOOL
+        parts = [span] if len(whole) <= may_repeat else _new_parts(span, whole, seen)
+        if not parts:
             continue
-        room = tokens - (_LINE_TOKENS if words == whole and len(lines) == 1 else _FENCE_TOKENS)
+        parts = [span] if is_speech else parts  # What somebody said is quoted without gaps.
+        words = "".join(whole[part.start : part.end] for part in parts)
+        room = tokens - (_LINE_TOKENS if words == whole and "\n" not in words else _FENCE_TOKENS)
+        room -= _GAP_TOKENS * (len(parts) - 1)
         room -= 0 if span[:2] in labelled else search.count(label(messages, *span[:2])) + 1
         cost = search.count(words)
         if cost > room >= _SMALLEST_PART and not misses:
-            span = _best_part(search, span, words, len(words) * room * 9 // (10 * cost))
-            cost, misses = search.count(whole[span.start : span.end]), 1
-        if cost <= room and span.end > span.start:
+            parts = [_best_part(search, span, whole, len(words) * room * 9 // (10 * cost))]
+            words, misses = whole[parts[0].start : parts[0].end], 1
+            cost = search.count(words)
+        if words and cost <= room:
             tokens = room - cost
-            seen.update(map(hash, new))
+            seen.update(lines_of(words))
             labelled.add(span[:2])
-            chosen.append(span)
+            chosen += parts
         elif (misses := misses + 1) >= _MISSES:
             break
     return _joined(sorted(chosen))
 
 
-def _best_part(search: Search, span: Span, words: str, length: int) -> Span:
+def _new_parts(span: Span, whole: str, seen: set[int]) -> list[Span]:
+    """Leave out a passage's long runs of lines that are in the prompt, or later in the passage.
+
+    An edit's arguments repeat the lines around the change, and so do the reads before it.
+    """
+    parts: list[Span] = []
+    later, end = set[int](), span.end
+    for line in reversed(whole[span.start : span.end].splitlines(keepends=True)):
+        key, start = hash(line.strip()), end - len(line)
+        if line.strip() and key not in seen and key not in later:
+            is_near = (parts[-1].start if parts else span.end) - end < _LEAST_GAP
+            stop = (parts.pop().end if parts else span.end) if is_near else end
+            parts.append(span._replace(start=start, end=stop))
+        later.add(key)
+        end = start
+    if parts and parts[-1].start - span.start < _LEAST_GAP:
+        parts[-1] = parts[-1]._replace(start=span.start)
+    return parts
+
+
+def _best_part(search: Search, span: Span, whole: str, length: int) -> Span:
     """Narrow a passage to its best sentence and those after it, or to nothing if none matches."""
-    sentences = _SENTENCE.findall(words)
+    sentences = _SENTENCE.findall(whole, span.start, span.end)
     request = " ".join(_ends(search.messages[position]) for position in search.request[-1:])
     best = next(iter(rank(request, sentences)), len(sentences))
     start = end = span.start + sum(map(len, sentences[:best]))

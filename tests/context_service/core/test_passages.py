@@ -93,6 +93,13 @@ def test_a_part_of_a_long_result_is_recalled_under_its_call_and_only_once():
     assert 'tool result of read {"path": "app.cfg"}:\n```\n[...]\n' in recalled
 
 
+def test_lines_that_an_edit_repeats_are_quoted_once_from_its_new_text():
+    body = "".join(f"    total += price_of(item_{n})\n" for n in range(8))
+    edit = tool_round("edit", "Done", old=f"def cart():\n{body}", new=f"def basket():\n{body}")
+    recalled = choose([*edit, *small_talk(8)], "Change basket")
+    assert f"def cart():\n\n[...]\nnew:\ndef basket():\n{body}" in recalled
+
+
 def test_a_calls_arguments_are_recalled_unescaped():
     source = 'def greet():\n\treturn "héllo"'
     history = [*tool_round("write", "Done", path="a.py", content=source), *small_talk(8)]
