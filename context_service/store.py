@@ -66,7 +66,7 @@ class Key(NamedTuple):
 
     @classmethod
     def of(cls, conversation: chat.Conversation, transcript: Transcript) -> "Key":
-        """With no id, a chat is named by its first 4, 6, 8, 12, 16, 24… messages, as many as it has.
+        """With no id, a chat is named by its first 4, 6, 8, 12, 16, 24… messages.
 
         So chats that open alike soon part, and a chat finds its earlier names as it grows.
         """

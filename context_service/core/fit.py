@@ -10,6 +10,7 @@ from context_service.core.checkpoint import Checkpoint, Layout, Summary
 from context_service.core.notes import Notes
 from context_service.core.passages import Passages
 from context_service.core.shorten import UNCUT, Focus, shorten
+from context_service.core.stretch import Settled
 from context_service.core.transcript import Item, Transcript
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
@@ -40,6 +41,7 @@ class Workspace:
 
     passages: Passages = field(default_factory=Passages)
     shortened: dict[_Shortening, Item] = field(default_factory=dict)
+    settled: Settled = field(default_factory=Settled)
     sizes: dict[tuple[str, int], Size] = field(default_factory=dict)  # By tokenizer and text.
     lines: dict[bytes, Sequence[int]] = field(default_factory=dict)  # Of the last prompt.
     history: Quoted = field(default_factory=Quoted)
@@ -51,7 +53,10 @@ class Workspace:
         texts = sum(300 + item.note.bytes for item in self.shortened.values())
         texts += 2 * (len(self.history.text) + len(self.recalled.text))
         hashes = 300 * len(self.sizes) + sum(150 + 8 * len(each) for each in self.lines.values())
-        return self.passages.size + texts + hashes
+        # Only a repair copies a message, and counting each one's bytes would take a pass.
+        settled = self.settled.stretch
+        copies = 16 * len(settled.items) + (settled.bytes if settled.repairs else 0)
+        return self.passages.size + texts + hashes + copies
 
 
 @dataclass

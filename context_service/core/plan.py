@@ -17,6 +17,7 @@ from context_service.core.transcript import Transcript
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.context.v1 import context_pb2 as context
 from pleat.models.limits import Attempt, Sent
+from pleat.models.tokens import Tally
 
 _WORTH_COUNTING = 128_000  # Characters of unsent history that `tokens_before` counts exactly.
 
@@ -55,8 +56,10 @@ def plan(fit: Fit, attempt: Attempt, *, may_fold: bool, prepare: bool, signs: bo
     report = _report(fit, draft, attempt, before)
     rewritten, signed = 0, None
     if signs:
-        rewritten, signed = signatures.rewritten(fit, draft, rejected=attempt.unsigned)
-    fit.workspace.shortened = fit.shortened if layout.caps else {}
+        rewritten, signed = signatures.rewritten(fit, draft, messages, rejected=attempt.unsigned)
+    is_step = layout.hides and not any(layout is stored for stored in fit.checkpoint.layouts)
+    fit.workspace.settled = draft.settled
+    fit.workspace.shortened = fit.shortened | ({} if is_step else fit.workspace.shortened)
     return Plan(
         messages=messages,
         report=report,
@@ -64,8 +67,9 @@ def plan(fit: Fit, attempt: Attempt, *, may_fold: bool, prepare: bool, signs: bo
             tally=draft.tally,
             floor=budget.floor,
             messages=len(messages),
-            images=sum([item.note.images for item in draft.items]),
-            bytes=sum([item.note.bytes for item in draft.items], fit.tools.bytes)
+            images=draft.sent.images,
+            bytes=draft.sent.bytes
+            + fit.tools.bytes
             + sum(len(block.text) for place, block in draft.blocks if place is not Place.PREFIX),
             output=report.max_output_tokens,
             limited=budget.asked is not None,
@@ -74,7 +78,7 @@ def plan(fit: Fit, attempt: Attempt, *, may_fold: bool, prepare: bool, signs: bo
         rewritten=rewritten,
         spare=0 if layout.hides else budget.limit - draft.tokens,
         summary=fit.summary_in(layout),
-        step=layout if layout.hides and not _is_stored(fit.checkpoint, layout) else None,
+        step=layout if is_step else None,
         signed=signed,
         ahead=ahead,
     )
@@ -98,10 +102,6 @@ def summary_proto(text: str | None, upto: int, covers: int, at: datetime) -> con
     return context.Summary(text=text or "", upto=upto, covers=covers, at=when, cleared=text is None)
 
 
-def _is_stored(checkpoint: Checkpoint, layout: Layout) -> bool:
-    return any(layout is stored for stored in checkpoint.layouts)
-
-
 def _report(fit: Fit, draft: Draft, attempt: Attempt, before: int) -> context.FitReport:
     layout, body = draft.layout, fit.transcript.body
     report = context.FitReport(
@@ -120,7 +120,7 @@ def _report(fit: Fit, draft: Draft, attempt: Attempt, before: int) -> context.Fi
     if report.HasField("summary"):
         sent = [*fit.transcript.system, *(body[position] for position in layout.pinned)]
         report.pinned.extend(sorted(i.index for i in sent if i.index <= report.summary.upto))
-    for kind, index in draft.repairs:
+    for kind, index in draft.sent.repairs:
         report.repairs.add(kind=kind, index=index)
     for _, block in draft.blocks:
         for field, values in block.report.items():
@@ -139,9 +139,10 @@ def _tokens_before(fit: Fit, draft: Draft) -> int:
         return draft.tokens + max(0, given - counted) // 4
     whole = [body[p] for p in range(layout.cut, len(body)) if p not in layout.caps]
     others = body[: layout.cut] + [body[p] for p in layout.caps if p >= layout.cut]
-    tokens, length = sum(map(fit.cost, whole)), sum([item.note.length for item in others])
+    tokens = fit.limits.scale.total(Tally.of(map(fit.size, whole)))
+    length = sum([item.note.length for item in others])
     if length <= _WORTH_COUNTING:
-        tokens += sum(map(fit.cost, others))
+        tokens += fit.limits.scale.total(Tally.of(map(fit.size, others)))
     else:
         tokens += length * (tokens + 250) // (sum([item.note.length for item in whole]) + 1000)
     request = sum(fit.cost(body[position]) for position in fit.required)

@@ -5,19 +5,22 @@ Pleat's changes to the earlier messages are the same as when the model wrote it.
 keeps a digest of those changes, which a turn that changes nothing new does not rewrite.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from xxhash import xxh3_128_digest
 
 from context_service.core.checkpoint import Signed
 from context_service.core.fit import Fit
-from context_service.core.render import Draft, Renderer
+from context_service.core.render import Draft
 from context_service.core.transcript import ASSISTANT
+from pleat.chat.v1 import chat_pb2 as chat
 
 Change = tuple[int, bytes]  # A message's number in the prompt, and what Pleat did there.
 
 
-def rewritten(fit: Fit, draft: Draft, *, rejected: bool) -> tuple[int, Signed | None]:
+def rewritten(
+    fit: Fit, draft: Draft, messages: Sequence[chat.Message], *, rejected: bool
+) -> tuple[int, Signed | None]:
     """Count the draft's first messages whose signatures no longer hold.
 
     Also returns what the next turn must know, if that has changed.
@@ -25,7 +28,7 @@ def rewritten(fit: Fit, draft: Draft, *, rejected: bool) -> tuple[int, Signed | 
     transcript, items, end = fit.transcript, draft.items, len(fit.transcript)
     stored = reversed(fit.checkpoint.signed)
     last = next((each for each in stored if each.holds_for(transcript)), Signed())
-    changes = list(_changes(fit, draft))
+    changes = list(_changes(fit, draft, messages))
     prefix = _digest(changes)
     if last.seen < end:  # Unless this is a retry, the model has seen only up to its last reply.
         reply = max((n for n, item in enumerate(items) if item.note.role == ASSISTANT), default=0)
@@ -40,10 +43,9 @@ def rewritten(fit: Fit, draft: Draft, *, rejected: bool) -> tuple[int, Signed | 
     return count, Signed(seen=end, digest=digest, prefix=prefix, valid_from=valid_from)
 
 
-def _changes(fit: Fit, draft: Draft) -> Iterator[Change]:
+def _changes(fit: Fit, draft: Draft, messages: Sequence[chat.Message]) -> Iterator[Change]:
     """Yield each message that Pleat made or edited, and each place where it left some out."""
     given, skipped = fit.transcript.messages, 0
-    messages, _ = Renderer(fit).messages(draft)
     if messages is given:
         return
     for number, (item, message) in enumerate(zip(draft.items, messages, strict=True)):

@@ -7,6 +7,7 @@ from unittest import mock
 import grpc
 import pytest
 
+from context_service.core.fit import Workspace
 from context_service.core.plan import plan
 from pleat.context.v1 import context_pb2 as context
 from tests.support import chats
@@ -153,3 +154,24 @@ async def test_a_chat_that_grew_much_is_planned_off_the_loop_even_once_it_has_be
         await rig.fit(grown)
         await rig.fit([*grown, chats.assistant("Done"), chats.user("so")])
     assert [thread is threading.current_thread() for thread in threads] == [False, True]
+
+
+async def test_a_replica_that_saw_the_last_turn_sends_what_a_fresh_one_would(rig):
+    for seed in SEEDS[:30]:
+        chance = random.Random(seed)
+        messages, fields = any_conversation(chance), {"id": str(seed), "window": 5000}
+        for length in range(1, len(messages) + 1, 3):
+            warm = await rig.fit(messages[:length], compact=False, **fields)
+        edited = [
+            *messages[: length // 2],
+            chats.assistant("edit"),
+            *messages[length // 2 : length],
+        ]
+        for chat, fitted in ((messages[:length], warm), (edited, None)):
+            fitted = fitted or await rig.fit(chat, compact=False, **fields)
+            with mock.patch("context_service.conversation.Conversations.workspace", fresh):
+                assert (await rig.fit(chat, compact=False, **fields)).messages == fitted.messages
+
+
+def fresh(*_):
+    return Workspace()
