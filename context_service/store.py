@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
-from context_service.core.checkpoint import Checkpoint, decode
+from context_service.core.checkpoint import Checkpoint, decode, kept
 from context_service.core.transcript import Transcript
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.database import Database, forgetting, insert
@@ -73,10 +73,7 @@ class Key(NamedTuple):
         scope = conversation.scope
         if conversation.id:
             return cls.named(scope, conversation.id)
-        marks = (m << n for n in range(len(transcript).bit_length(), 0, -1) for m in (3, 2))
-        lengths = [*[mark for mark in marks if mark <= len(transcript)][: _NAMES - 1], _OPENING]
-        names = tuple([f"content:{transcript.digest(length).hex()}" for length in lengths])
-        return cls(scope.tenant, scope.user, names)
+        return cls(scope.tenant, scope.user, _names(transcript, len(transcript)))
 
     @property
     def row(self) -> tuple[str, str, str]:
@@ -111,14 +108,19 @@ class Store:
 
         def run(db: sa.Connection) -> tuple[Checkpoint, T]:
             forgetting.check_fence(db, ("context", *key.row), fence)
-            names = {column.name: value for column, value in zip(_KEY, key.row, strict=True)}
-            row = insert(db, conversations).values(**names, **_columns(Checkpoint()))
-            # An update that changes nothing, for its lock.
-            db.execute(row.on_conflict_do_update(index_elements=_KEY, set_={"tenant": key.tenant}))
-            texts = db.execute(_LOAD[len(key.names)], key.parameters).one()[1:]
-            result = change(checkpoint := _checkpoint(texts, transcript))
-            checkpoint.used = time.time()
-            db.execute(conversations.update().where(*_under(key.row)), _columns(checkpoint))
+            checkpoint = _lock(db, key, transcript)
+            before = checkpoint.summary(transcript)
+            result = change(checkpoint)
+            _write(db, key, checkpoint)
+            # A branch from just after a summary has an earlier name, and must find it there.
+            summary = checkpoint.summary(transcript)
+            if summary and summary != before and len(key.names) > 1:
+                earlier = key._replace(names=_names(transcript, summary.seen)[:1])
+                if earlier.row != key.row:
+                    theirs = _lock(db, earlier, transcript)
+                    others = [each for each in theirs.summaries if each.at != summary.at]
+                    theirs.summaries = kept([*others, summary], transcript)
+                    _write(db, earlier, theirs)
             return checkpoint, result
 
         return await self.database.write(run)
@@ -166,6 +168,25 @@ class Store:
             total += count
         if total:
             await self.database.scrub()
+
+
+def _names(transcript: Transcript, length: int) -> tuple[str, ...]:
+    marks = (m << n for n in range(length.bit_length(), 0, -1) for m in (3, 2))
+    lengths = [*[mark for mark in marks if mark <= length][: _NAMES - 1], _OPENING]
+    return tuple([f"content:{transcript.digest(each).hex()}" for each in lengths])
+
+
+def _lock(db: sa.Connection, key: Key, transcript: Transcript) -> Checkpoint:
+    """Make the key's row if there is none, lock it, and read its checkpoint."""
+    names = {column.name: value for column, value in zip(_KEY, key.row, strict=True)}
+    row = insert(db, conversations).values(**names, **_columns(Checkpoint()))
+    db.execute(row.on_conflict_do_update(index_elements=_KEY, set_={"tenant": key.tenant}))
+    return _checkpoint(db.execute(_LOAD[len(key.names)], key.parameters).one()[1:], transcript)
+
+
+def _write(db: sa.Connection, key: Key, checkpoint: Checkpoint) -> None:
+    checkpoint.used = time.time()
+    db.execute(conversations.update().where(*_under(key.row)), _columns(checkpoint))
 
 
 def _checkpoint(texts: tuple[str | None, ...], transcript: Transcript) -> Checkpoint:
