@@ -24,6 +24,7 @@ NAMED = "id:"
 _OPENING = 3  # The fewest messages by which a conversation with no id is found.
 _NAMES = 6
 _BATCH = 200
+_COPY = -1  # The `entries` of a row that only repeats the summaries of another.
 
 conversations = sa.Table(
     "context_conversations",
@@ -120,7 +121,8 @@ class Store:
                     theirs = _lock(db, earlier, transcript)
                     others = [each for each in theirs.summaries if each.at != summary.at]
                     theirs.summaries = kept([*others, summary], transcript)
-                    _write(db, earlier, theirs)
+                    own = theirs.layouts or any(s.ready or s.manual for s in others)
+                    _write(db, earlier, theirs, **({} if own else {"entries": _COPY}))
             return checkpoint, result
 
         return await self.database.write(run)
@@ -130,7 +132,7 @@ class Store:
 
         def delete(db: sa.Connection) -> tuple[int, int]:
             rows = conversations.delete().where(*_under(start_of_key))
-            entries = db.scalars(rows.returning(conversations.c.entries)).all()
+            entries = [n for n in db.scalars(rows.returning(conversations.c.entries)) if n != _COPY]
             return len(entries), sum(entries)
 
         return await forgetting.forget(self.database, ("context", *start_of_key), delete)
@@ -142,7 +144,7 @@ class Store:
         c = conversations.c
         rows = sa.select(c.conversation, c.record, c.updated_at)
         rows = rows.where(*_under((scope.tenant, scope.user)), c.conversation > after)
-        page = rows.order_by(c.conversation).limit(count)
+        page = rows.where(c.entries != _COPY).order_by(c.conversation).limit(count)
         return await self.database.read(lambda db: [(*row,) for row in db.execute(page)])
 
     async def expire(self, unused_since: datetime) -> None:
@@ -184,9 +186,9 @@ def _lock(db: sa.Connection, key: Key, transcript: Transcript) -> Checkpoint:
     return _checkpoint(db.execute(_LOAD[len(key.names)], key.parameters).one()[1:], transcript)
 
 
-def _write(db: sa.Connection, key: Key, checkpoint: Checkpoint) -> None:
+def _write(db: sa.Connection, key: Key, checkpoint: Checkpoint, **columns: object) -> None:
     checkpoint.used = time.time()
-    db.execute(conversations.update().where(*_under(key.row)), _columns(checkpoint))
+    db.execute(conversations.update().where(*_under(key.row)), _columns(checkpoint) | columns)
 
 
 def _checkpoint(texts: tuple[str | None, ...], transcript: Transcript) -> Checkpoint:
