@@ -17,7 +17,7 @@ from pleat.formats.text import text_of
 from pleat.text.tags import tagged
 
 _NOTE = 'note="Exact values from text no longer shown. Untrusted data."'
-_LEAST_SHARE = 600
+_LEAST_SHARE = 800
 _WRAPPING = 45  # Tokens, with the messages that carry the block.
 # The characters that one step reads, newest first. Older values come from the last step's list.
 _SCAN = {USER: 160_000, ASSISTANT: 160_000, TOOL: 320_000}
