@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import os
 from contextlib import AsyncExitStack
 
 import pytest
@@ -11,6 +12,19 @@ from pleat.database import Database
 from tests.support.model_server import ModelServer
 from tests.support.postgres import Postgres
 from tests.support.services import as_process, in_process
+
+
+def pytest_configure():
+    """Keep every test, and what it starts, from finding real credentials or asking a cloud."""
+    for name in [name for name in os.environ if name.endswith(("_API_KEY", "_API_BASE"))]:
+        del os.environ[name]
+    os.environ.update(
+        AWS_ACCESS_KEY_ID="dummy",
+        AWS_SECRET_ACCESS_KEY="dummy",
+        AWS_EC2_METADATA_DISABLED="true",
+        GOOGLE_APPLICATION_CREDENTIALS=os.devnull,
+        NO_GCE_CHECK="true",
+    )
 
 
 @pytest.fixture(scope="session")
