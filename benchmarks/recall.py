@@ -68,17 +68,17 @@ async def evidence(new: NewSide, quizzes: list[Quiz], window: int) -> list[str]:
     ]
 
 
-async def edits(new: NewSide, chat: list[Message], scored: range) -> list[str]:
-    """Replay an agent's chat at each window, and score the edits at the `scored` indexes."""
-    needed = {end: _replaced_lines(chat, end) for end in turns_of(chat) if end in scored}
+async def edits(new: NewSide, chat: list[Message]) -> list[str]:
+    """Replay an agent's chat at each window, and count the edits whose lines were in sight."""
+    needed = {end: _replaced_lines(chat, end) for end in turns_of(chat)}
     shares, prompts = [], dict[int, list[Prompt]]()
     for window in _CODING_WINDOWS:
         side, kept = new(), []
-        for end in turns_of(chat[: scored.stop]):
+        for end in needed:
             prompt = await side(chat[:end], window - ANSWER)
             prompts.setdefault(window, []).append(prompt)
-            sent = text_of(prompt.messages) if needed.get(end) else ""
-            kept += [all(line in sent for line in lines) for lines in needed.get(end, ())]
+            sent = text_of(prompt.messages) if needed[end] else ""
+            kept += [all(line in sent for line in lines) for lines in needed[end]]
         shares.append(f"{statistics.mean(kept):.1%}")
     middle = prompts[_CODING_WINDOWS[1]]
     return [str(len(kept)), *shares, f"{reuse(middle):.1%}", f"{billed(middle):,}"]
@@ -121,19 +121,14 @@ async def compare(new_sides: dict[str, NewSide], half: str) -> None:
         lines = [[name, *await evidence(new, quizzes, window)] for name, new in new_sides.items()]
         print(f"{title}, at {window:,}:\n\n{table(head, lines)}", flush=True)
 
-    recorded = dataset("data/coding.jsonl")[0]["messages"]
-    middle, end = len(recorded) // 2, len(recorded)
-    agents = {"The recorded coding chat's first half": (recorded, range(middle))}
-    if half == "report":
-        generated = coding_agent(500, seed=500)
-        agents = {
-            "The recorded coding chat's second half": (recorded, range(middle, end)),
-            "All of it": (recorded, range(end)),
-            "A generated coding chat": (generated, range(len(generated))),
-        }
+    # There is only one recorded chat, and all of it was in view while tuning.
+    agents = {
+        "The recorded coding chat": dataset("data/coding.jsonl")[0]["messages"],
+        "A generated coding chat": coding_agent(500, seed=500 if half == "report" else 7),
+    }
     head = ["Side", "Edits", *(f"At {w:,}" for w in _CODING_WINDOWS), "Prefix reused", "Billed"]
     for title, agent in agents.items():
-        lines = [[name, *await edits(new, *agent)] for name, new in new_sides.items()]
+        lines = [[name, *await edits(new, agent)] for name, new in new_sides.items()]
         print(f"{title}:\n\n{table(head, lines)}", flush=True)
 
 

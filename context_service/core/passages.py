@@ -37,7 +37,7 @@ _SMALLEST_PART = 40  # Tokens.
 _REPLY_LENGTH = 30  # A reply as short as "Yes" means something else each time that it is said.
 _MISSES = 8  # The choice ends after this many passages did not fit.
 
-# The weights below were tuned on the development half of `benchmarks.recall`.
+# The weights below were tuned with `benchmarks.recall`.
 _RECENT = 1, 0.7, 0.5  # How the last few messages compare in weight, newest first.
 _CONTEXT = 2.5  # Their best score is at most this many times the request's.
 # The share of a message's best score that its neighbours get. An answer follows its question.
@@ -50,8 +50,8 @@ _WEAK = 0.15  # A match below this share of the best is noise.
 _WHOLE = 2.5  # Characters for each token of room. A message up to that long is taken whole.
 _USER_MATCH, _WORK_MATCH = 2, 6  # Beside the model's own words. Work is calls and results.
 _USERS_CHARACTERS = 0.8  # For each token of room: about a quarter of it.
-_MATCH_WORTH = 4
-_HALF_LIFE = 60  # In messages.
+_MATCH_WORTH = 1.5
+_HALF_LIFE = 25  # In messages.
 
 Mask = NDArray[np.bool_]  # For each position.
 Rows = NDArray[np.int32]  # For each passage, its span and then its message's role.

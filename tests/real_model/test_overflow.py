@@ -73,7 +73,7 @@ async def test_an_overflow_is_recovered_and_the_window_is_kept(serve, model):
     assert (last.window, last.window_source) == (WINDOW, context.WINDOW_SOURCE_LEARNED)
     # So tiny a model sometimes rambles until its summary is cut off, and that must be reported.
     assert last.summary.text or (last.fold_error and last.dropped)
-    assert ANSWERED_IN <= last.summary.upto or ANSWERED_IN in last.dropped
+    assert last.summary.upto >= ANSWERED_IN or ANSWERED_IN in last.dropped
     assert ANSWERED_IN in last.recalled
     assert "".join(e.text for e in events if isinstance(e, Delta)) == reply.message["content"] != ""
     assert not reply.report.truncated_by_server
