@@ -68,7 +68,9 @@ async def test_litellms_process_is_started_again_when_it_has_died(model_server, 
     served.script(lambda _: child.kill() or Say(gate=Gate()))
     assert (await failure(model)).reason is Reason.MODEL_UNAVAILABLE
     await eventually(lambda: has_ended(child.pid))
-    assert (await model.complete(request())).message.content == "OK"
+    # Its last threads may outlive it by a moment, which the usual retries cover.
+    patient = await open_one(model_server.settings("m", "anthropic"))
+    assert (await patient.complete(request())).message.content == "OK"
 
 
 async def test_litellm_sees_a_variable_that_changes(model_server, open_one, monkeypatch):
