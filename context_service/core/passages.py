@@ -38,6 +38,7 @@ _REPLY_LENGTH = 30  # A reply as short as "Yes" means something else each time t
 _MISSES = 8  # The choice ends after this many passages did not fit.
 
 # The weights below were tuned with `benchmarks.recall`.
+_EARLIER = 0.5  # The weight of a request's messages before its last.
 _RECENT = 1, 0.7, 0.5  # How the last few messages compare in weight, newest first.
 _CONTEXT = 2.5  # Their best score is at most this many times the request's.
 # The share of a message's best score that its neighbours get. An answer follows its question.
@@ -48,7 +49,8 @@ _FAINT = 0.25  # A score below this share of a unique word's is no match at all.
 _RARE = 12  # Passages.
 _WEAK = 0.15  # A match below this share of the best is noise.
 _WHOLE = 2.5  # Characters for each token of room. A message up to that long is taken whole.
-_USER_MATCH, _WORK_MATCH = 2, 6  # Beside the model's own words. Work is calls and results.
+_TURN = 400  # Characters.
+_USER_MATCH, _WORK_MATCH = 2, 6  # Beside the model's long replies. Work is calls and results.
 _USERS_CHARACTERS = 0.8  # For each token of room: about a quarter of it.
 _MATCH_WORTH = 1.5
 _HALF_LIFE = 25  # In messages.
@@ -99,8 +101,15 @@ class Passages:
         is_short = (role != chat.ROLE_TOOL) & (whole <= search.tokens * _WHOLE)
         value = np.where(is_short, _best_of(position, value, len(search.digests))[position], value)
         is_best = (value > 0) & (value == value.max(initial=0))
-        value *= np.where(role == chat.ROLE_USER, _USER_MATCH, 1)
-        value *= np.where((role == chat.ROLE_TOOL) | (call != OWN_TEXT), _WORK_MATCH, 1)
+        # In a talk of short turns both sides matter alike.
+        value *= np.select(
+            [
+                (role == chat.ROLE_TOOL) | (call != OWN_TEXT),
+                (role == chat.ROLE_USER) | (whole < _TURN),
+            ],
+            [_WORK_MATCH, _USER_MATCH],
+            1,
+        )
         value /= np.where(is_best, 1, (np.where(is_short, whole, end - start) + 100) ** 0.35)
         return _choose(search, rows, value, _REPLY_LENGTH), set(position[value > 0].tolist())
 
@@ -140,7 +149,8 @@ class Passages:
     def _match(self, search: Search) -> tuple[Rows, Scores]:
         """Score each hidden passage, with a share of its neighbours' scores."""
         # A hidden part of the request, such as a long paste, is searched and is not the query.
-        request = {at: 1.0 for at in search.request[-8:] if not search.hidden[at]}
+        visible = [at for at in search.request[-8:] if not search.hidden[at]]
+        request = dict.fromkeys(visible, _EARLIER) | dict.fromkeys(visible[-1:], 1.0)
         last = zip(reversed(range(len(search.digests))), _RECENT, strict=False)
         recent = {
             at: search.recent * w for at, w in last if not (at in request or search.hidden[at])

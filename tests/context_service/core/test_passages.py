@@ -62,6 +62,13 @@ def test_the_turn_that_matches_is_recalled_with_its_answer(question, answer, req
     assert f"user: {question}\nassistant: {answer}" in choose(history, request_)
 
 
+def test_the_answer_to_the_best_match_comes_before_weaker_matches():
+    asked = talk("Who is your favorite country singer?", "Garth Brooks.")
+    others = [m for n in range(9) for m in talk(f"What is your favorite dish number {n}?", "Soup.")]
+    history = [*asked, *small_talk(10), *others, *small_talk(80)]
+    assert "Garth Brooks." in choose(history, "Your favorite country singer?", tokens=45)
+
+
 def test_a_speakers_name_finds_their_words():
     history = [{"role": "user", "name": "Priya", "content": "Tuesday suits."}, *small_talk(40)]
     assert "user (Priya): Tuesday suits." in choose(history, "What did Priya say?")
