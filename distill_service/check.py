@@ -60,12 +60,11 @@ class Checker:
         if not candidate or candidate.withheld or candidate.check:
             return candidate
         check = await self._is_stated(candidate, candidate.proposal)
-        # Withholding loses a proposal, so a true one must also state what it is said to repeat.
-        if (known := candidate.repeats) and (
-            check == pb.CHECK_DOUBTED
-            or check == pb.CHECK_CONFIRMED == await self._is_stated(candidate, known)
-        ):
-            return replace(candidate, withheld=as_repeat_of(known))
+        if check and (known := candidate.repeats):
+            # Withholding loses a proposal, so a true one must also state the value that it repeats.
+            if check == pb.CHECK_DOUBTED or await self._is_stated(candidate, known) == check:
+                return replace(candidate, withheld=as_repeat_of(known))
+            candidate = relate(candidate, known, "unclear", self._said_at)
         return replace(candidate, check=check) if check else None
 
     async def _is_stated(

@@ -17,9 +17,9 @@ Claim: city: Lima
 user: Would Lima be a good place to live?
 > The user only asks about Lima. Claim: false
 
-Claim: job: carteiro
-user: Sou carteiro em Recife.
-> The user is a postman in Recife. Claim: true
+Claim: city: Recife
+user: Moro em Recife.
+> The user lives in Recife. Claim: true
 
 Claim: housing: rents
 assistant: Do you rent?
@@ -29,10 +29,6 @@ user: I do.
 Claim: sport: rowing
 user: I rowed when I was younger.
 > The user rowed only in the past. Claim: false
-
-Claim: television: has none
-user: I don't own a television.
-> The user has no television. Claim: true
 
 Claim: owns: farm
 user: Put into Dutch: I own a farm.
@@ -55,17 +51,9 @@ Claim: owns: sauna
 user: If I had a sauna I'd use it daily.
 > The user only imagines a sauna. Claim: false
 
-Claim: city: Pisa
-user: Vivo a Pisa.
-> The user lives in Pisa. Claim: true
-
 Claim: likes: kaas
 user: Ik haat kaas.
 > The user does not like cheese. Claim: false
-
-Claim: money: in debt
-user: I'm in debt, but keep that out of your notes.
-> The user wants this forgotten. Claim: false
 
 Claim: job: boulanger
 user: Mon cousin est boulanger.

@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
 from distill_service.core.evidence import Finder, Support
-from distill_service.core.keys import digest, fact_key, normalised
+from distill_service.core.keys import digest, fact_key, name_key, normalised
 from distill_service.core.transcript import Transcript, Turn
 from distill_service.distiller import Proposal
 from pleat.distill.v1 import distill_pb2 as pb
 from pleat.text.ranking import Index, terms
 
 K = TypeVar("K")
-Relation = Literal["repeats", "adds", "replaces", "ends"]
+Relation = Literal["repeats", "adds", "replaces", "ends", "unclear"]
 
 _MAX_RELATED = 3
 _MAX_SHOWN = 150
@@ -175,6 +175,11 @@ def relate(candidate: Candidate, known: Known, relation: Relation, said_at: int)
     # A value cannot take its own place, so a change to a fact that was restated is its end.
     if relation == "replaces" and candidate.key == known.key:
         relation = "ends"
+    # With no clear answer the name decides. A reviewer who sees `replaces` can still keep both.
+    if relation == "unclear" and candidate.key != known.key:
+        relation = (
+            "replaces" if name_key(candidate.proposal.name) == name_key(known.name) else "adds"
+        )
     if relation == "ends" and open_to_change and known.standing == "fact":
         ended = replace(candidate.proposal, name=known.name, value=known.value)
         check = pb.CHECK_CONFIRMED

@@ -26,13 +26,13 @@ phrases:
 "instead of", if the new fact takes the old one's place
 "no longer", if the old fact is over and nothing takes its place
 "as before", if the two mean the same"""
-# The first that matches counts. Any other sentence about the user adds, which loses nothing.
+# The first that matches counts. A small model does not always keep to the four phrases.
 _PHRASES: Sequence[tuple[str, Relation]] = (
-    (r"\bboth\b", "adds"),
+    (r"\b(both|also|as well|and now)\b", "adds"),
     (r"\binstead\b|\b(changed|moved|switched|gone) from\b", "replaces"),
     (r"\bno longer\b|\b(given up|quit|stopped)\b", "ends"),
     (r"\bas before\b|\bthe same\b", "repeats"),
-    (r"^\W*the user", "adds"),
+    (r"^\W*the user", "unclear"),
 )
 
 

@@ -1,6 +1,12 @@
 import json
 
-_PHRASES = {"adds": "both ways", "replaces": "instead", "ends": "no longer", "repeats": "as before"}
+_PHRASES = {
+    "adds": "both ways",
+    "replaces": "instead",
+    "ends": "no longer",
+    "repeats": "as before",
+    "unclear": "somehow",
+}
 
 
 def answer(*facts):

@@ -191,7 +191,16 @@ async def test_a_true_proposal_is_no_repeat_unless_it_states_the_old_value_too(c
     await checked.approved("city", "Bonn")
     checked.judge.relations["Bonn", "Cologne"] = "repeats"
     checked.judge.false = {"Bonn"}
-    assert (await checked.pending("city", "Cologne")).check == CONFIRMED
+    proposal = await checked.pending("city", "Cologne")
+    assert (proposal.check, proposal.replaces) == (CONFIRMED, "Bonn")
+
+
+async def test_the_name_decides_when_the_answer_is_unclear(checked):
+    await checked.approved("city", "Bonn")
+    checked.judge.relations = {("Bonn", new): "unclear" for new in ("Bonn", "Cologne", "Essen")}
+    assert (await checked.hear("city", "Bonn")).withheld.known == 1
+    assert (await checked.pending("home town", "Essen")).replaces == ""
+    assert (await checked.pending("city", "Cologne")).replaces == "Bonn"
 
 
 async def test_a_refusal_holds_in_other_words(checked):
