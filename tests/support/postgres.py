@@ -15,6 +15,8 @@ from pathlib import Path
 import psutil
 import psycopg
 
+_KEPT = 4  # Databases. No test uses more at once.
+
 
 def _programs() -> Path:
     on_path = shutil.which("initdb")
@@ -38,6 +40,7 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
         self._folder = Path(tempfile.mkdtemp(prefix="pleat-postgres-"))
         self._port = _free_port()
+        self._databases: list[str] = []
 
     def __enter__(self) -> "Postgres":
         (self._folder / "password").write_text(self.password)
@@ -57,6 +60,10 @@ class Postgres:
         server = f"postgresql://pleat:{self.password}@127.0.0.1:{self._port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
+            # Deleting hundreds at the end takes minutes, once their files have reached the disk.
+            self._databases.append(name)
+            if len(self._databases) > _KEPT:
+                connection.execute(f"DROP DATABASE {self._databases.pop(0)} WITH (FORCE)")
         return f"{server}/{name}"
 
     @contextmanager
