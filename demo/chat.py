@@ -28,5 +28,6 @@ def long_chat() -> list[JsonObject]:
             "tool_calls": [{"id": "call_2", "type": "function", "function": search}],
         },
         {"role": "tool", "tool_call_id": "call_2", "content": json.dumps(rooms, indent=2)},
+        {"role": "assistant", "content": "Every town has rooms, from 38 euros a night."},
         {"role": "user", "content": QUESTION},
     ]
