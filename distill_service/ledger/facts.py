@@ -39,19 +39,19 @@ def add(
     query = select(facts.c.fact_key, facts.c.seq, is_live().label("live")).select_from(current)
     stored = {row.fact_key: row for row in connection.execute(query.where(theirs))}
     seqs = {key: row.seq for key, row in stored.items()}
-    # A dated statement is added once, so a second import undoes no later edit or retraction.
-    dated = [_dated_key(key, each) for key, each in zip(keys, new, strict=True)]
+    # The same statement is added once, so a second import undoes no later edit or retraction.
+    statements = [_statement_key(key, each) for key, each in zip(keys, new, strict=True)]
     before = select(proposals.c.fact_key, proposals.c.fact).filter_by(owner=owner)
-    before = before.where(proposals.c.fact_key.in_(dated))
+    before = before.where(proposals.c.fact_key.in_(statements))
     added = {row.fact_key: row.fact for row in connection.execute(before)}
     versions: dict[bytes, dict[str, Any]] = {}
-    for key, dated_key, each in zip(keys, dated, new, strict=True):
+    for key, statement, each in zip(keys, statements, new, strict=True):
         expires_at, twin = _time(each, "expires_at"), stored.get(key)
-        if dated_key in added:
-            seqs.setdefault(key, added[dated_key])
+        if statement in added:
+            seqs.setdefault(key, added[statement])
         elif not twin or (not twin.live and (expires_at is None or expires_at > now())):
             row = _by_hand(owner, scope, reviewer, each.name, each.value, expires_at)
-            row |= {"fact_key": dated_key, "said_at": _time(each, "said_at") or row["said_at"]}
+            row |= {"fact_key": statement, "said_at": _time(each, "said_at") or row["said_at"]}
             versions.setdefault(key, row)
     seqs |= _store(owner, versions, connection)
     found = listing.get_facts([seqs[key] for key in keys], connection)
@@ -117,8 +117,8 @@ def step_back(fact: int, connection: Connection) -> bool:
     return False
 
 
-def _dated_key(key: bytes, fact: pb.NewFact) -> bytes | None:
-    return digest(key, str(_time(fact, "said_at"))) if fact.HasField("said_at") else None
+def _statement_key(key: bytes, fact: pb.NewFact) -> bytes:
+    return digest(key, str(_time(fact, "said_at")), str(_time(fact, "expires_at")))
 
 
 def _store(

@@ -32,14 +32,17 @@ async def test_an_import_asks_no_model_and_can_be_repeated(ledger):
     assert not ledger.model.calls and not (await ledger.client.list_proposals()).proposals
 
 
-async def test_a_second_import_of_dated_facts_undoes_no_change(ledger):
+@pytest.mark.parametrize("said_at", [None, PAST], ids=["undated", "dated"])
+async def test_a_second_import_undoes_no_change(ledger, said_at):
     facts = ("size", "M"), ("pet", "dog")
-    size, pet = (await add(ledger, *facts, said_at=PAST)).facts
+    size, pet = (await add(ledger, *facts, said_at=said_at)).facts
     await ledger.client.update_fact(size.id, value="L")
     await ledger.client.update_fact(pet.id, expires_at=PAST)
-    again = await add(ledger, *facts, said_at=PAST)
+    again = await add(ledger, *facts, said_at=said_at)
     assert (again.added, [fact.id for fact in again.facts]) == (0, [size.id, pet.id])
     assert await ledger.facts() == [("size", "L")]
+    await add(ledger, ("pet", "dog"), said_at=datetime.now(UTC))
+    assert await ledger.facts() == [("size", "L"), ("pet", "dog")]
 
 
 async def test_an_import_withholds_secrets(ledger):
