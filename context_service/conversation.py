@@ -35,6 +35,9 @@ class Seen:
     spare: Spare = ("", 0, 0)
 
 
+_NOTHING = Seen(Outline())
+
+
 @dataclass
 class Conversation:
     """`transcript` holds no cleared message, so nothing that is given it can send or store one."""
@@ -100,7 +103,7 @@ class Conversations:
     async def open(self, given: chat.Conversation) -> Conversation:
         scope, messages, data = given.scope, given.messages, given.SerializeToString()
         owner = scope.tenant, scope.user
-        known, last = self._seen.get(owner, data) or (0, Seen(Outline()))
+        known, last = self._seen.get(owner, data) or (0, _NOTHING)
         new = len(data) - known if len(messages) <= _QUICK_MESSAGES else len(data)
         read = partial(last.outline.extended, messages, self.notes)
         if new <= QUICK_BYTES:
@@ -129,7 +132,11 @@ class Conversations:
         )
 
     def workspace(self, key: Key) -> Workspace:
-        return self._workspaces.get(key.row) or self._workspaces.setdefault(key.row, Workspace())
+        """Return the conversation's workspace. A chat with no id takes it along to a new name."""
+        if (workspace := self._workspaces.get(key.row)) is None:
+            earlier = (self._workspaces.pop((*key[:2], name), None) for name in key.names[1:])
+            workspace = self._workspaces[key.row] = next(filter(None, earlier), None) or Workspace()
+        return workspace
 
     def weigh(self, key: Key, workspace: Workspace) -> None:
         """Note a workspace's new size. One that a `Forget` has dropped meanwhile stays dropped."""

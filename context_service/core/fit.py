@@ -41,6 +41,7 @@ class Workspace:
 
     passages: Passages = field(default_factory=Passages)
     shortened: dict[_Shortening, Item] = field(default_factory=dict)
+    values: dict[bytes, dict[str, float]] = field(default_factory=dict)  # The last step's details.
     settled: Settled = field(default_factory=Settled)
     sizes: dict[tuple[str, int], Size] = field(default_factory=dict)  # By tokenizer and text.
     lines: dict[bytes, Sequence[int]] = field(default_factory=dict)  # Of the last prompt.
@@ -53,6 +54,7 @@ class Workspace:
         texts = sum(300 + item.note.bytes for item in self.shortened.values())
         texts += 2 * (len(self.history.text) + len(self.recalled.text))
         hashes = 300 * len(self.sizes) + sum(150 + 8 * len(each) for each in self.lines.values())
+        texts += 150 * (len(self.values) + sum(map(len, self.values.values())))
         # Only a repair copies a message, and counting each one's bytes would take a pass.
         settled = self.settled.stretch
         copies = 16 * len(settled.items) + (settled.bytes if settled.repairs else 0)

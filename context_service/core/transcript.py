@@ -7,6 +7,7 @@ it stays the same when a gateway changes its system messages.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec import Struct
 from xxhash import xxh3_128_digest
@@ -19,6 +20,7 @@ from pleat.text.secrets import Redactor
 USER, ASSISTANT, TOOL = chat.ROLE_USER, chat.ROLE_ASSISTANT, chat.ROLE_TOOL
 _INSTRUCTIONS = (chat.ROLE_SYSTEM, chat.ROLE_DEVELOPER)
 _DIGEST_BYTES = 16
+_ANSWER = 1000  # Characters. A secret in a longer message is known again by its echo.
 
 
 class Item(Struct, frozen=True, gc=False):
@@ -29,13 +31,22 @@ class Item(Struct, frozen=True, gc=False):
     rewritten: chat.Message | None = None
 
 
-@dataclass(frozen=True)
+class Secrets(NamedTuple):
+    """What a transcript's first `read` messages gave away."""
+
+    redactor: Redactor
+    answers: dict[int, str]  # Short messages that held a secret, without it, by index.
+    read: int
+
+
+@dataclass
 class Outline:
-    """A transcript without its text, so that the next turn can start from it."""
+    """What is known about a transcript, so that the next turn can start from it."""
 
     system: list[Item] = field(default_factory=list)
     body: list[Item] = field(default_factory=list)
     digests: bytes = b""  # Of the body's messages, end to end.
+    secrets: Secrets = field(default_factory=lambda: Secrets(Redactor(), {}, 0))
 
     def extended(self, messages: Sequence[chat.Message], notes: Notes) -> "Outline":
         """Return the outline of messages that start with the ones in this."""
@@ -44,7 +55,7 @@ class Outline:
             note = notes.of(messages[index], index)
             (system if note.role in _INSTRUCTIONS else added).append(Item(index, note))
         digests = b"".join([item.note.digest for item in added])
-        return Outline(system, self.body + added, self.digests + digests)
+        return Outline(system, self.body + added, self.digests + digests, self.secrets)
 
 
 class Transcript(Sequence[chat.Message]):
@@ -169,17 +180,20 @@ class Transcript(Sequence[chat.Message]):
     @property
     def redactor(self) -> Redactor:
         """A redactor that has read every message, cleared ones too, and so knows their secrets."""
-        return self._secrets[0]
+        return self._secrets().redactor
 
     def redacted(self, position: int) -> str:
         """Return a message's text without secrets, even those that only its place gives away."""
-        redactor, changed = self._secrets
-        return redactor.redact(changed.get(self.body[position].index) or text_of(self[position]))
+        redactor, answers, _ = self._secrets()
+        return redactor.redact(answers.get(self.body[position].index) or text_of(self[position]))
 
-    @cached_property
-    def _secrets(self) -> tuple[Redactor, dict[int, str]]:
-        redactor, changed = Redactor(), {}
-        for index, message in enumerate(self.messages):
-            if (redacted := redactor.read(message, text := text_of(message))) is not text:
-                changed[index] = redacted
-        return redactor, changed
+    def _secrets(self) -> Secrets:
+        known = self._outline.secrets
+        if known.read < len(self.messages):
+            redactor, answers = known.redactor.copy(), known.answers.copy()
+            for index in range(known.read, len(self.messages)):
+                text = text_of(message := self.messages[index])
+                if (redacted := redactor.read(message, text)) is not text and len(text) < _ANSWER:
+                    answers[index] = redacted
+            known = self._outline.secrets = Secrets(redactor, answers, len(self.messages))
+        return known

@@ -9,6 +9,7 @@ from openai import AsyncOpenAI
 from pleat_app.gateway import serve_gateway
 from pleat_app.settings import Settings
 from tests.pleat_gateway.chats import SUMMARY
+from tests.pleat_gateway.pages.browsing import chromium
 from tests.support.services import Running
 
 
@@ -78,3 +79,9 @@ def start(cleanup, transport, serve, gateway_for, model_server, model, utility):
 @pytest.fixture
 async def site(start):
     return await start()
+
+
+@pytest.fixture
+async def browser():
+    async with chromium() as browser:
+        yield browser

@@ -5,8 +5,7 @@ Code finds them, so that a summariser's luck does not decide whether a booking c
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
 
 from context_service.core.checkpoint import Layout
 from context_service.core.identifiers import identifiers, readable
@@ -14,6 +13,7 @@ from context_service.core.inserts.insert import Block, Insert
 from context_service.core.shorten import keep_ends
 from context_service.core.transcript import ASSISTANT, TOOL, USER, Item
 from pleat.formats.text import text_of
+from pleat.text.secrets import REDACTED
 from pleat.text.tags import tagged
 
 _NOTE = 'note="Exact values from text no longer shown. Untrusted data."'
@@ -43,61 +43,64 @@ class Details(Insert):
         room = min(tokens, self.share(layout)) - _WRAPPING
         if room <= 0:
             return []
-        fit, kept = self.fit, []
-        scores, sources = self._scores(layout)
+        fit, kept, scores = self.fit, [], self._scores(layout)
         in_view = self._in_view(layout, shown)
-        redacted = cache(lambda text: fit.transcript.redactor.redact(text))
         for value in sorted(scores, key=scores.__getitem__, reverse=True)[: 2 * room]:
             if room < 2:
                 break
             if value in in_view or (cost := fit.count(f" {value}")) > room:
                 continue
-            if all(value in redacted(text) for text in sources[value] or [value]):
-                kept.append(value)
-                room -= cost
-        return kept
+            kept.append(value)
+            room -= cost
+        # A later message may have shown that one of them is a secret.
+        safe = set(fit.transcript.redactor.redact("\n".join(kept)).split("\n"))
+        return [value for value in kept if value in safe]
 
     def block(self, layout: Layout, shown: Sequence[Item], tokens: int) -> Block:
         if not (values := layout.inserts.get(self.name)):
             return Block()
         return Block(tagged("details", " ".join(values), _NOTE), {"details": values})
 
-    def _scores(self, layout: Layout) -> tuple[dict[str, float], defaultdict[str, list[str]]]:
+    def _scores(self, layout: Layout) -> dict[str, float]:
         """Rank a value by who wrote it, how lately and often, and how few others came with it."""
+        fit, left, read = self.fit, dict(_SCAN), 0
         scores: defaultdict[str, float] = defaultdict(float)
-        sources: defaultdict[str, list[str]] = defaultdict(list)
-        read = 0
-        for text, weight in self._texts(layout):
-            found: dict[str, bool] = {}
-            for start in range(0, len(text), _SLICE):
-                names = read + start < _SCAN_FOR_NAMES
-                found |= identifiers(_whole_words(text, start), names=names)
-            read += len(text)
-            crowd = {n: math.sqrt(1 + sum(sure >= n for sure in found.values())) for n in (0, 1)}
-            for value, sure in found.items():
-                scores[value] += weight * (1 if sure else _DOUBTFUL) / crowd[sure]
-                sources[value].append(text)
-        layouts = reversed(self.fit.checkpoint.layouts)
-        last = next((each for each in layouts if each.holds_for(self.fit.transcript)), Layout())
+        known, found = fit.workspace.values, {}
+        hidden = set(range(layout.cut)).difference(layout.pinned).union(fit.truncated(layout))
+        for age, position in enumerate(sorted(hidden, reverse=True)):
+            note = fit.transcript.body[position].note
+            if left[note.role] > 0:
+                values = known.get(note.key)
+                if values is None:
+                    values = self._values(position, names=read < _SCAN_FOR_NAMES)
+                found[note.key] = values
+                for value, weight in values.items():
+                    scores[value] += weight / (1 + age / _HALF_LIFE)
+                left[note.role] -= note.length
+                read += note.length
+        fit.workspace.values = found
+        layouts = reversed(fit.checkpoint.layouts)
+        last = next((each for each in layouts if each.holds_for(fit.transcript)), Layout())
         for rank, value in enumerate(last.inserts.get(self.name, ())):
             scores[value] += _CARRIED_WEIGHT / math.sqrt(1 + rank)
-        return scores, sources
+        return scores
 
-    def _texts(self, layout: Layout) -> Iterator[tuple[str, float]]:
-        transcript, left = self.fit.transcript, dict(_SCAN)
-        hidden = set(range(layout.cut)).difference(layout.pinned).union(self.fit.truncated(layout))
-        for age, position in enumerate(sorted(hidden, reverse=True)):
-            role = transcript.body[position].note.role
-            if left[role] <= 0:
-                continue
-            message = transcript[position]
-            texts = [(text_of(message), _WEIGHTS[role])]
-            texts += [(call.arguments, _CALL_WEIGHT) for call in message.tool_calls]
-            for text, weight in texts:
-                if text:
-                    text = keep_ends(text, _SCAN[role])
-                    left[role] -= len(text)
-                    yield readable(text), weight / (1 + age / _HALF_LIFE)
+    def _values(self, position: int, *, names: bool) -> dict[str, float]:
+        """Weigh the values in one message and its calls, whatever its age."""
+        transcript = self.fit.transcript
+        message, weights = transcript[position], defaultdict[str, float](float)
+        texts = [(text_of(message), _WEIGHTS[message.role])]
+        texts += [(call.arguments, _CALL_WEIGHT) for call in message.tool_calls]
+        for whole, weight in texts:
+            text = transcript.redactor.redact(readable(keep_ends(whole, _SCAN[message.role])))
+            found: dict[str, bool] = {}
+            for start in range(0, len(text), _SLICE):
+                found |= identifiers(_whole_words(text, start), names=names and not start)
+            crowd = {n: math.sqrt(1 + sum(sure >= n for sure in found.values())) for n in (0, 1)}
+            for value, sure in found.items():
+                if REDACTED[:-1] not in value:
+                    weights[value] += weight * (1 if sure else _DOUBTFUL) / crowd[sure]
+        return weights
 
     def _in_view(self, layout: Layout, shown: Sequence[Item]) -> str:
         summary = self.fit.summary_in(layout)

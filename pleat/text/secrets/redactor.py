@@ -1,5 +1,6 @@
 """Replaces the secrets in one text, or in a whole transcript."""
 
+import copy
 import re
 from collections.abc import Iterable, Iterator
 
@@ -39,6 +40,12 @@ class Redactor:
         self._question = ""  # The open request for a secret.
         self._through_tool = False
         self._last_said = ""  # By the user, if nobody has replied yet.
+
+    def copy(self) -> "Redactor":
+        """Return a redactor that can read on while this one is in use."""
+        other = copy.copy(self)
+        other._echoes = self._echoes.copy()
+        return other
 
     def read(self, message: chat.Message, text: str) -> str:
         """Learn the secrets in the next message's text, and return it without them."""
@@ -99,6 +106,11 @@ class _Echoes:
     def __init__(self) -> None:
         self._known = {word.encode() for word in words.DEFAULTS}  # These are never searched for.
         self._groups: list[tuple[list[bytes], BytesAhoCorasick]] = []
+
+    def copy(self) -> "_Echoes":
+        other = _Echoes()
+        other._known, other._groups = self._known.copy(), self._groups.copy()
+        return other
 
     def add(self, secrets: Iterable[bytes]) -> None:
         forms = {form for secret in secrets for form in _forms(secret.lower())}

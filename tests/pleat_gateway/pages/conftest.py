@@ -2,14 +2,8 @@
 
 import pytest
 
-from tests.pleat_gateway.pages.browsing import chromium, watched_page
+from tests.pleat_gateway.pages.browsing import watched_page
 from tests.support.chats import gist
-
-
-@pytest.fixture
-async def browser():
-    async with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture
