@@ -11,8 +11,7 @@ from context_service import requests
 from context_service.conversation import Conversations
 from context_service.core.checkpoint import Checkpoint, decode
 from context_service.core.clearing import ClearMarker
-from context_service.core.fit import Workspace
-from context_service.core.ladder import Fold
+from context_service.core.fit import Fold, Workspace
 from context_service.core.plan import Plan, shown, summary_proto
 from context_service.core.transcript import Outline, Transcript
 from context_service.fit_token import FitToken, scope_digest

@@ -6,8 +6,7 @@ from functools import partial
 
 from context_service.conversation import QUICK_BYTES, Conversation, Conversations
 from context_service.core.checkpoint import Checkpoint, Passed, kept
-from context_service.core.fit import Fit, Workspace
-from context_service.core.ladder import Fold
+from context_service.core.fit import Fit, Fold, Workspace
 from context_service.core.plan import Plan, plan
 from context_service.metrics import Trigger
 from context_service.settings import ContextSettings

@@ -165,3 +165,20 @@ class Fit:
             text = "\n".join(text_of(self.transcript[p])[-_FOCUS:] for p in run[-2:])
             self._requests[length] = self.transcript.digest(run.stop, run.start), text
         return self._requests[length]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A request to summarise the first `covers` messages in about `tokens`."""
+
+    previous: Summary | None
+    covers: int
+    tokens: int
+    budget: int  # The prompt size that it is for.
+
+    @classmethod
+    def of(cls, fit: Fit, previous: Summary | None, covers: int) -> "Fold":
+        budget = fit.budget
+        # One that a count of messages or images forced says nothing about how many tokens fit.
+        written_for = 0 if budget.counted_ceilings else budget.usual
+        return cls(previous, covers, budget.for_summary, written_for)

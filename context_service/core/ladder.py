@@ -1,30 +1,11 @@
 """The fitting ladder: the cheapest rung that makes a conversation fit."""
 
-from dataclasses import dataclass
-
 from msgspec.structs import replace
 
 from context_service.core.checkpoint import Layout, Summary
-from context_service.core.fit import Fit
+from context_service.core.fit import Fit, Fold
 from context_service.core.render import Draft, Renderer
 from context_service.core.step import Step
-
-
-@dataclass(frozen=True)
-class Fold:
-    """A request to summarise the first `covers` messages in about `tokens`."""
-
-    previous: Summary | None
-    covers: int
-    tokens: int
-    budget: int  # The prompt size that it is for.
-
-    @classmethod
-    def of(cls, fit: Fit, previous: Summary | None, covers: int) -> "Fold":
-        budget = fit.budget
-        # One that a count of messages or images forced says nothing about how many tokens fit.
-        written_for = 0 if budget.counted_ceilings else budget.usual
-        return cls(previous, covers, budget.for_summary, written_for)
 
 
 def climb(renderer: Renderer, step: Step, *, rejections: int, may_fold: bool) -> Draft | Fold:

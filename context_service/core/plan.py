@@ -8,9 +8,9 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from context_service.core import signatures
 from context_service.core.checkpoint import Checkpoint, Layout, Signed, Summary
-from context_service.core.fit import Fit
+from context_service.core.fit import Fit, Fold
 from context_service.core.inserts.insert import Place
-from context_service.core.ladder import Fold, climb, fold_ahead
+from context_service.core.ladder import climb, fold_ahead
 from context_service.core.render import Draft, Renderer
 from context_service.core.step import Step
 from context_service.core.transcript import Transcript

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from context_service.conversation import Conversation, superseded
 from context_service.core.checkpoint import Checkpoint, Folding, Summary, kept
-from context_service.core.ladder import Fold
+from context_service.core.fit import Fold
 from context_service.metrics import FoldResult, Metrics, Trigger
 from context_service.settings import ContextSettings
 from context_service.summaries.sliding import SlidingChats

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from context_service.core.ladder import Fold
+from context_service.core.fit import Fold
 from context_service.core.shorten import SMALLEST, shorten_text
 from context_service.core.transcript import TOOL, Transcript
 from context_service.summaries.likeness import is_summary
