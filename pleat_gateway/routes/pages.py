@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, TypeVar
 
 import msgspec
 from aiohttp import web
 
-from pleat.client import Client, Decision, Delta, PleatError, Reply, Status, as_dict
+from pleat.client import Client, Decision, Delta, NewFact, PleatError, Reply, Status, as_dict
 from pleat.distill.v1.distill_pb2 import Fact, Proposal
 from pleat.formats.json_fields import JsonObject
 from pleat_gateway.errors import error_body
@@ -258,10 +258,11 @@ async def list_facts(request: web.Request) -> web.Response:
 @routes.post("/pleat/add-fact")
 async def add_fact(request: web.Request) -> web.Response:
     client, body = await _read(request, _NewFact)
-    added = await client.add_facts(
-        [{"name": body.name, "value": body.value, "expires_at": body.expires_at}],
-        reviewer=body.reviewer,
+    # With a time it is a new statement, which can bring back a fact that has ended.
+    fact = NewFact(
+        name=body.name, value=body.value, expires_at=body.expires_at, said_at=datetime.now(UTC)
     )
+    added = await client.add_facts([fact], reviewer=body.reviewer)
     return json_response(as_dict(added))
 
 
