@@ -5,8 +5,8 @@ from importlib.resources import files
 
 from pleat.formats.json_fields import JsonObject
 
-QUESTION = "Thanks. Remind me: which city do I live in?"
-ANSWERED_IN = 1  # The index of the only message that says, which is the first to be folded.
+QUESTION = "Remind me: how much did you say to allow for a single room with breakfast?"
+ANSWERED_IN = 10  # The index of the only message that says. It is folded by then.
 
 _TOWNS = ("Porto", "Esposende", "Viana do Castelo", "Ponte de Lima", "Caminha", "Valença")
 

@@ -55,8 +55,8 @@ def model(request):
 
 
 async def test_an_overflow_is_recovered_and_the_window_is_kept(serve, model):
-    # On its own wire Ollama would be asked for the settings' window, and would not overflow.
-    too_high = {} if model["model"].startswith("ollama_chat/") else {"window": 32_768}
+    # Ollama would be asked for the settings' window, and llama.cpp would list its own at once.
+    too_high = {"window": 32_768} if model["model"] == "openai/smollm2" else {}
     pleat = await serve("context", models={"m": model | too_high})
     prompt = {"model": "m", "conversation_id": "trip", "max_output_tokens": 40}
     stream = pleat.client.chat(long_chat(), params={"temperature": 0}, **prompt)
@@ -82,7 +82,7 @@ async def test_an_overflow_is_recovered_and_the_window_is_kept(serve, model):
 
     fitted = await pleat.client.fit(long_chat(), **prompt | {"compact": False})
     assert fitted.report.window == WINDOW
-    assert all(fact in str(fitted.messages) for fact in ("I live in Leeds", "PT-48213-K"))
+    assert all(fact in str(fitted.messages) for fact in ("55 euros a night", "PT-48213-K"))
 
 
 async def test_the_window_is_discovered_and_the_count_calibrated(serve, model):
