@@ -15,11 +15,10 @@ from pleat.client import Client, PleatError
 from pleat_cli.terminal import console
 
 WINDOW, UTILITY_WINDOW = 1536, 4096
-BELIEVED_WINDOW = 32_768  # Too high on purpose, so that the server has to reject the prompt.
 _OWN = f"Model: {OWN_MODEL}, of whose window the chat may use {WINDOW:,} tokens."
 _LOCAL = f"""\
 Model: SmolLM2-360M. It is tiny, so its words are crude.
-For the chat, Ollama gives it {WINDOW:,} tokens, and Pleat is wrongly told {BELIEVED_WINDOW:,}.
+For the chat, Ollama gives it {WINDOW:,} tokens, which Pleat is not told.
 For summaries and facts, a second Ollama gives it {UTILITY_WINDOW:,}.
 To use your own: PLEAT_DEMO_MODEL=openai/gpt-6-luna make demo"""
 
@@ -40,8 +39,6 @@ def main() -> None:
         model_settings(UTILITY_WINDOW) as utility_model,
         tempfile.TemporaryDirectory() as name,
     ):
-        if not OWN_MODEL:
-            model["window"] = BELIEVED_WINDOW
         console.print(_OWN if OWN_MODEL else _LOCAL)
         settings = settings_for(utility_model, Path(name)) | {
             "MODELS__ASSISTANT": json.dumps(model),
