@@ -39,6 +39,7 @@ def main() -> None:
         model_settings(UTILITY_WINDOW) as utility_model,
         tempfile.TemporaryDirectory() as name,
     ):
+        model.pop("window", None)  # So that the server has to reject the prompt.
         console.print(_OWN if OWN_MODEL else _LOCAL)
         settings = settings_for(utility_model, Path(name)) | {
             "MODELS__ASSISTANT": json.dumps(model),
