@@ -1,1 +1,1 @@
-"""The `pleat` command: the one place that wires things together."""
+"""The `pleat` command: its arguments, and what it prints."""

@@ -1,4 +1,4 @@
-"""Everything in which SQLite and PostgreSQL differ.
+"""How SQLite and PostgreSQL differ in connections, transactions, locks and errors.
 
 Both engines run in autocommit and transactions are begun by hand, since the drivers' own are
 wrong for us: SQLite's opens none for a SELECT, and PostgreSQL's adds two round trips to one.

@@ -1,1 +1,1 @@
-"""Model access: one interface over every wire, with windows and refusals."""
+"""Model access: one interface over every wire, with windows and rejections."""
