@@ -10,17 +10,12 @@ from context_service.metrics import Metrics
 from context_service.settings import ContextSettings
 from context_service.store import MIGRATIONS, Store
 from pleat.context.v1 import context_pb2 as context
-from pleat.errors import PleatError, StartError
 from pleat.server.service import Resources, Service
 
 
 @contextlib.asynccontextmanager
 async def open_service(settings: ContextSettings, resources: Resources) -> AsyncIterator[Service]:
-    if settings.compact_model:
-        try:
-            await resources.models.get(settings.compact_model)
-        except PleatError as error:
-            raise StartError(f"context.compact_model: {error}") from None
+    await resources.models.require(settings.compact_model, "context.compact_model")
     await resources.database.migrate(MIGRATIONS, "context")
     store, metrics = Store(resources.database), Metrics(resources.registry)
     engine = Engine(settings, store, resources.models, resources.threads, metrics)

@@ -48,7 +48,7 @@ class Turn:
         self._compact = (
             settings.compact
             and (prompt.compact or not prompt.HasField("compact"))
-            and bool(settings.compact_model or not prompt.model.startswith("external/"))
+            and bool(settings.compact_model or not model.endpoint.external)
         )
         self._costs: list[chat.Cost] = []
         self._fold: Outcome | None = None  # Of the last fold that this call waited for.

@@ -18,7 +18,6 @@ from distill_service.settings import DistillSettings
 from distill_service.upkeep import Upkeep
 from pleat.database.forgetting import forget
 from pleat.distill.v1 import distill_pb2 as pb
-from pleat.errors import PleatError, StartError
 from pleat.logs import log
 from pleat.server.service import Resources, Service
 
@@ -28,11 +27,7 @@ _REVIEW = ("ListProposals", "GetProposal", "ResolveProposal", "AddFacts", "Updat
 
 @asynccontextmanager
 async def open_service(settings: DistillSettings, resources: Resources) -> AsyncIterator[Service]:
-    if settings.check_model:
-        try:
-            await resources.models.get(settings.check_model)
-        except PleatError as error:
-            raise StartError(f"distill.check_model: {error.message}") from None
+    await resources.models.require(settings.check_model, "distill.check_model")
     await resources.database.migrate(MIGRATIONS, "distill")
     metrics = Metrics(resources.registry, resources.models.names)
     upkeep = Upkeep(resources.database, metrics, settings.retention_days)

@@ -78,7 +78,7 @@ class Renderer:
         """Count the tokens that the inserts outside the prefix can count on."""
         return sum(insert.share(layout) for insert in self.late_inserts)
 
-    def finish(self, draft: Draft) -> Draft:
+    def finish(self, draft: Draft) -> None:
         """Give the spare room to the inserts outside the prefix. Each leaves the next its share."""
         fit, layout = self.fit, draft.layout
         for number, insert in enumerate(self.late_inserts, 1):
@@ -92,7 +92,6 @@ class Renderer:
                 sizes = [*draft.tally.sizes(), size._replace(tokens=size.tokens + 1)]
                 draft.tally = Tally.of(sizes, draft.tally.tools)
                 draft.tokens = fit.limits.scale.total(draft.tally)
-        return draft
 
     def messages(self, draft: Draft) -> tuple[Sequence[chat.Message], int]:
         """Return the messages to send, and how many of them the next turn's prompt will repeat."""

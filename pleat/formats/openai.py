@@ -23,7 +23,7 @@ ROLE_NAMES = {role: name for name, role in ROLES.items()}
 MESSAGE_FIELDS = ("role", "content", "tool_calls", "tool_call_id", "name")
 CALL_FIELDS = ("index", "id", "type", "function")
 NULL_CONTENT = '{"content":null}'  # The only extra of most messages that call a tool.
-_EMPTY: tuple[object, ...] = (None, "", [])
+EMPTY: tuple[object, ...] = (None, "", [])
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
@@ -180,7 +180,7 @@ def _split_function(source: Mapping[str, Any]) -> tuple[JsonObject, JsonObject]:
 
 def _take(source: JsonObject, key: str) -> Any:
     """Remove and return a named field. An empty spelling stays behind, as an extra."""
-    return None if source.get(key) in _EMPTY else source.pop(key)
+    return None if source.get(key) in EMPTY else source.pop(key)
 
 
 def _extra_json(extra: JsonObject, **nested: JsonObject) -> str:
@@ -201,7 +201,7 @@ def _merge(named: JsonObject, extra: JsonObject, field: str, reserved: tuple[str
     for key, value in extra.items():
         if key in ("function", "image_url") and type(named.get(key)) is type(value) is dict:
             _merge(named[key], value, field, reserved)
-        elif (key in named or key in reserved) and value not in _EMPTY:
+        elif (key in named or key in reserved) and value not in EMPTY:
             raise invalid(field, f"cannot override the named field {key[:40]!r}")
         else:
             named.setdefault(key, value)

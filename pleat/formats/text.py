@@ -6,6 +6,8 @@ import msgspec
 
 from pleat.chat.v1 import chat_pb2 as chat
 
+TEXT_PARTS = ("text", "input_text", "output_text")
+
 
 class _OtherPart(msgspec.Struct):
     """A part that has no field of its own, such as the Responses API's `input_text`."""
@@ -33,7 +35,7 @@ def part_text(part: chat.ContentPart) -> str | None:
         other = _decode_part(part.other_json)
     except (msgspec.DecodeError, RecursionError):
         return None
-    return other.text if other.type in ("text", "input_text", "output_text") else other.refusal
+    return other.text if other.type in TEXT_PARTS else other.refusal
 
 
 def speaker(message: chat.Message) -> str:

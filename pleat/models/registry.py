@@ -63,6 +63,14 @@ class Models:
         model = await self._build(name, name if listed else "other", endpoint)
         return self._requested.setdefault(name, model)
 
+    async def require(self, name: str | None, setting: str) -> None:
+        """Stop the start if a setting names a model that cannot be used."""
+        if name:
+            try:
+                await self.get(name)
+            except PleatError as error:
+                raise StartError(f"{setting}: {error.message}") from None
+
     async def forget(self, tenant: str) -> None:
         await self._learned.forget(tenant)
         for model in *self._configured.values(), *self._requested.values():

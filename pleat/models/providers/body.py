@@ -3,10 +3,8 @@
 from pleat.chat.v1 import chat_pb2 as chat
 from pleat.formats.json_fields import JsonObject
 from pleat.formats.message_cache import MessageCache
-from pleat.formats.openai import NULL_CONTENT, message_to_openai, tool_to_openai
+from pleat.formats.openai import EMPTY, NULL_CONTENT, message_to_openai, tool_to_openai
 from pleat.models.interface import Request
-
-_EMPTY: tuple[object, ...] = (None, "", [])
 
 
 def openai_body(request: Request) -> JsonObject:
@@ -29,7 +27,7 @@ def _message(message: chat.Message) -> JsonObject:
     fields = message_to_openai(message)
     if message.extra_json not in ("", NULL_CONTENT):
         # Strict servers reject `"tool_calls": []` and `"name": null`.
-        fields = {k: v for k, v in fields.items() if k == "reasoning_content" or v not in _EMPTY}
+        fields = {k: v for k, v in fields.items() if k == "reasoning_content" or v not in EMPTY}
         if message.HasField("content") and not message.parts:
             fields["content"] = message.content
     fields.setdefault("content", None)

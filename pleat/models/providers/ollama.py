@@ -8,6 +8,7 @@ import msgspec
 
 from pleat.errors import PleatError, Reason
 from pleat.formats.json_fields import JsonObject, load_object
+from pleat.formats.text import TEXT_PARTS
 from pleat.models.endpoint import Endpoint
 from pleat.models.interface import Request
 from pleat.models.providers.body import openai_body
@@ -15,7 +16,6 @@ from pleat.models.providers.chunks import Broken, CallPiece, Choice, Chunk, Decl
 from pleat.models.providers.http import post
 from pleat.models.providers.lines import Lines
 
-_TEXT_PARTS = ("text", "input_text", "output_text")
 _OPTIONS = (
     "temperature",
     "top_p",
@@ -80,9 +80,9 @@ def _message(source: JsonObject, called: dict[str, str]) -> JsonObject:
     role = "system" if source["role"] == "developer" else source["role"]
     message: JsonObject = {"role": role, "content": source["content"] or ""}
     if isinstance(parts := source["content"], list):
-        texts = [part["text"] for part in parts if part["type"] in _TEXT_PARTS]
+        texts = [part["text"] for part in parts if part["type"] in TEXT_PARTS]
         message["content"] = "\n".join(texts)
-        message["images"] = [_image(part) for part in parts if part["type"] not in _TEXT_PARTS]
+        message["images"] = [_image(part) for part in parts if part["type"] not in TEXT_PARTS]
     if thinking := source.get("reasoning_content") or source.get("reasoning"):
         message["thinking"] = thinking
     for call in source.get("tool_calls", ()):
