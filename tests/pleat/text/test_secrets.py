@@ -292,7 +292,9 @@ def cpu_seconds(text):
     ],
 )
 def test_time_grows_linearly(opening, unit):
-    small, large = (cpu_seconds(opening + unit * (size // len(unit))) for size in (5_000, 80_000))
+    texts = (opening + unit * (size // len(unit)) for size in (5_000, 80_000))
+    # The best of three, since the process's CPU time includes any garbage collection.
+    small, large = (min(cpu_seconds(text) for _ in range(3)) for text in texts)
     assert large < 16 * 5 * small + 0.05  # Quadratic time would be 256 times as long.
 
 
